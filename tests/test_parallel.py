@@ -1,0 +1,47 @@
+import multiprocessing
+import threading
+
+import pytest
+
+import probseg
+from probseg.parallel import map_blocks, map_threads
+from probseg.progress import watch
+
+
+def squares():
+    with probseg.threads(2):
+        return map_threads(lambda outer: sum(map_threads(lambda inner: inner * outer, [outer, 0])), range(20))
+
+
+def test_nested_calls_keep_their_order():
+    assert squares() == [value**2 for value in range(20)]
+
+
+def test_blocks_do_not_depend_on_the_thread_count():
+    for count in (1, 3):
+        with probseg.threads(count):
+            assert map_blocks(lambda *block: block, 10, 4) == [(0, 4), (4, 8), (8, 10)]
+
+
+def test_two_threads_run_at_once():
+    meeting = threading.Barrier(2, timeout=60)
+    with probseg.threads(2):
+        assert sorted(map_threads(lambda _: meeting.wait(), range(2))) == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this platform cannot fork")
+def test_a_forked_child_gets_its_own_pool():
+    expected = squares()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(squares).get(60) == expected
+
+
+def test_a_watcher_cancels_by_raising():
+    def cancel(stage, done, total):
+        raise KeyError(stage)
+
+    started = []
+    with probseg.threads(2), watch(cancel), pytest.raises(KeyError, match="Counting"):
+        map_threads(started.append, range(1000), "Counting")
+    assert len(started) < 10
