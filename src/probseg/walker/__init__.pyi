@@ -1,0 +1,2 @@
+from .options import WalkOptions as WalkOptions
+from .walk import random_walker as random_walker
