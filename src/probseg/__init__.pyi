@@ -3,6 +3,7 @@ from . import io as io
 from . import phantoms as phantoms
 from . import skin as skin
 from . import texture as texture
+from .cluster import workers as workers
 from .errors import FitError as FitError
 from .errors import InputError as InputError
 from .errors import ProbsegError as ProbsegError

@@ -1,5 +1,12 @@
 """What probseg raises and warns. Each message is one sentence or two: the cause, then the remedy."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
 
 class ProbsegError(Exception):
     """A failure that the message explains, so that no traceback is needed."""
@@ -15,3 +22,23 @@ class FitError(ProbsegError, RuntimeError):
 
 class ProbsegWarning(UserWarning):
     """Something about an input that the user should know, though the work can go on."""
+
+
+def warn(message: str) -> None:
+    """Issue a `ProbsegWarning`, or hand it to the enclosing `collect_warnings`."""
+    collected = _collected.get()
+    if collected is None:
+        warnings.warn(message, ProbsegWarning, stacklevel=3)
+    elif message not in collected:
+        collected.append(message)
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """Gather this thread's warnings. `warnings.catch_warnings` would mix up cases that share a process."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)

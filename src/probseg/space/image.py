@@ -26,9 +26,13 @@ class _OnGrid:
 
 @dataclass(frozen=True, eq=False)
 class Image(_OnGrid):
-    """Intensities, in any memory order. With `channels`, `data` has one more axis than the grid, the last."""
+    """Intensities, in any memory order. With `channels`, `data` has one more axis than the grid, the last.
+
+    `name` is the case's name, from the file that it was read from.
+    """
 
     channels: tuple[str, ...] = ()
+    name: str = field(default="", kw_only=True)
 
     def __post_init__(self) -> None:
         self._require_shape(self.grid.shape + ((len(self.channels),) if self.channels else ()))
