@@ -1,0 +1,61 @@
+"""Images at the resolutions where they are compared, and the rule that pairs their channels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from probseg.space import Grid, Image
+from probseg.space.resample import grid_at, resample, smooth
+
+SEEN = "seen"
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Finite `values` (channels last), and how much of each voxel the scan has `seen`, from 0 to 1."""
+
+    values: np.ndarray
+    seen: np.ndarray
+    grid: Grid
+
+    def stacked(self, *more: np.ndarray) -> Image:
+        """The values, then any `more` channels, then `seen`: everything that one interpolation should fetch."""
+        data = np.concatenate([self.values, *more, self.seen[..., None]], axis=-1)
+        return Image(data, self.grid, tuple(map(str, range(data.shape[-1]))))
+
+
+def with_seen(image: Image) -> Image:
+    """`image` with 0 for what is not finite, and a last channel that is 1 elsewhere. Averages of it stay linear."""
+    values = image.data.reshape(*image.grid.shape, -1)
+    data = np.ones((*image.grid.shape, values.shape[-1] + 1), np.float32)
+    data[..., :-1] = values
+    if not np.isfinite(data).all():
+        data[~np.isfinite(data).all(axis=-1)] = 0
+    return Image(data, image.grid, (*(image.channels or ("",)), SEEN))
+
+
+def pyramid(image: Image, spacings: Iterable[float], blur: float) -> dict[float, Level]:
+    """A level per spacing, blurred by `blur` times that spacing. Unseen voxels take no part in any average."""
+    current, levels = with_seen(image), {}
+    for spacing in sorted(set(spacings)):
+        current = resample(current, grid_at(image.grid, spacing), fill=None)
+        sums = smooth(current, blur * spacing).data
+        values = sums[..., :-1] / np.maximum(sums[..., -1:], 1e-6)
+        levels[spacing] = Level(values, np.clip(2 * current.data[..., -1] - 1, 0, 1), current.grid)
+    return levels
+
+
+def partners(image: Image, template: Image) -> list[list[int]]:
+    """For each channel of the image, the template's channels that may explain it: its namesake, or else all."""
+    names = template.channels or ("",)
+    return [[names.index(name)] if name in names else list(range(len(names))) for name in image.channels or ("",)]
+
+
+def gradient(values: np.ndarray) -> np.ndarray:
+    """Central differences along the first three axes, which become a new last axis; 0 across a single slice."""
+    out = np.zeros((*values.shape, 3), np.float32)
+    for axis in range(3):
+        if values.shape[axis] > 1:
+            out[..., axis] = np.gradient(values, axis=axis)
+    return out

@@ -1,0 +1,45 @@
+"""The ICBM152 2009a tissue maps, read from the files that nilearn ships."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from probseg.errors import InputError
+from probseg.space import Image
+from probseg.space.resample import grid_at, resample
+
+TISSUES = ("GM", "WM", "CSF")
+SPACING = 2.0
+
+
+def icbm152_file(kind: str) -> Path:
+    """The 1 mm "t1", "gm" or "wm" file, found without importing nilearn, which takes seconds."""
+    package = find_spec("nilearn")
+    name = f"mni_icbm152_{kind}_tal_nlin_sym_09a_converted.nii.gz"
+    path = Path(package.origin).parent / "datasets" / "data" / name if package and package.origin else None
+    if path is None or not path.is_file():
+        raise InputError("The ICBM152 template, which comes with nilearn, is missing; reinstall nilearn with pip.")
+    return path
+
+
+@cache
+def icbm152() -> Image:
+    """The share of each 2 mm voxel that is GM, WM and CSF; their sum is the brain.
+
+    There is no map of CSF: it is what GM and WM leave of the skull-stripped T1.
+    """
+    import nibabel as nb
+    from probseg.space import Grid
+
+    def load(p):
+        n = nb.load(p)
+        return Image(np.asanyarray(n.dataobj.get_unscaled()), Grid(n.shape, n.affine))
+
+    t1, grey, white = (load(icbm152_file(kind)) for kind in ("t1", "gm", "wm"))
+    grid = grid_at(t1.grid, SPACING)
+    brain = resample(Image(t1.data > 0, t1.grid), grid).data
+    gm, wm = (resample(each, grid).data / np.float32(each.data.max()) for each in (grey, white))
+    tissues = np.stack([gm, wm, np.maximum(brain - gm - wm, 0)], axis=-1)
+    return Image(tissues, grid, TISSUES)
