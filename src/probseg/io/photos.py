@@ -1,0 +1,122 @@
+"""JPEG, PNG, BMP and TIFF, as (row, column) or (row, column, channel), the way up that a viewer shows them."""
+
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from PIL import ImageOps
+
+from probseg.errors import InputError
+from probseg.io.assembly import storable
+from probseg.io.choices import choose_volume
+from probseg.io.guards import MAX_PIXELS
+from probseg.io.origin import Origin
+from probseg.io.paths import ending
+from probseg.space import Grid, Image, LabelMap
+
+CHANNELS = {2: ("L", "A"), 3: ("R", "G", "B"), 4: ("R", "G", "B", "A")}
+_KEPT_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
+_BITS_PER_SAMPLE, _ORIENTATION = 258, 274
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF")
+
+
+def read(path: Path, as_labels: bool = False) -> Image:
+    """With `as_labels`, a palette image gives its indices and a JPEG mask is cut at half its range."""
+    with warnings.catch_warnings(action="ignore"), _open(path) as picture:
+        pages = getattr(picture, "n_frames", 1) if picture.format in ("TIFF", "PNG") else 1
+        page = choose_volume(path, pages, f"has {pages} pages")
+        picture.seek(page)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise _too_large(path)
+        data = _deep_colour(path, picture, page) if _is_deep_colour(picture) else pixels(picture, as_labels)
+        if as_labels and picture.format in ("JPEG", "MPO"):
+            data = _without_ringing(path, data)
+    grid = Grid(data.shape[:2], np.eye(4), "px", Origin((path.absolute(),)))
+    return Image(data, grid, CHANNELS[data.shape[2]] if data.ndim == 3 else ())
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(f"{path}: the header claims more than the limit of {MAX_PIXELS:,} pixels; scale it down.")
+
+
+def _open(path: Path) -> PIL.Image.Image:
+    try:
+        with PIL.Image.open(path, formats=_FORMATS) as picture:
+            picture.verify()  # a PNG's checksums, which decoding skips
+        return PIL.Image.open(path, formats=_FORMATS)
+    except PIL.Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except PIL.UnidentifiedImageError:
+        raise InputError(f"{path} is damaged or is not a JPEG, PNG, BMP or TIFF image. Export it again.") from None
+
+
+def pixels(picture: PIL.Image.Image, as_labels: bool = False) -> np.ndarray:
+    """The upright values of a Pillow image: grey or RGB, with alpha if it has that channel."""
+    picture.load()
+    if picture.getexif().get(_ORIENTATION, 1) != 1:
+        picture = ImageOps.exif_transpose(picture)
+    if picture.mode not in _KEPT_MODES and not (as_labels and picture.mode == "P"):
+        picture = picture.convert({"1": "L", "PA": "RGBA"}.get(picture.mode, "RGB"))
+    data = np.array(picture)
+    return data.astype(data.dtype.newbyteorder("="), copy=False)
+
+
+def _is_deep_colour(picture: PIL.Image.Image) -> bool:
+    """Pillow cuts 16-bit colour to 8 bits."""
+    if picture.mode not in ("RGB", "RGBA"):
+        return False
+    if picture.format == "TIFF":
+        return max(picture.tag_v2.get(_BITS_PER_SAMPLE, (8,))) > 8  # type: ignore[attr-defined]
+    return picture.format == "PNG" and ";16" in str(picture.tile[0].args)  # type: ignore[attr-defined]
+
+
+def _deep_colour(path: Path, picture: PIL.Image.Image, page: int) -> np.ndarray:
+    import cv2
+
+    picture.load()  # OpenCV reports damage on stderr and may return part of an image
+    found, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED, range=(page, page + 1))
+    if not found:
+        raise ValueError("its 16-bit pixels cannot be decoded")
+    data = pages[0][..., [2, 1, 0, 3][: len(picture.mode)]]
+    turn = picture.getexif().get(_ORIENTATION, 1) if picture.format == "PNG" else 1  # OpenCV turns a TIFF itself
+    data = data.swapaxes(0, 1) if turn in (5, 6, 7, 8) else data
+    return data[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+
+
+def _without_ringing(path: Path, data: np.ndarray) -> np.ndarray:
+    grey = data.max(axis=2) if data.ndim == 3 else data
+    marked = grey >= 128
+    blurred = np.count_nonzero((grey > 48) & (grey < 208))
+    border = np.count_nonzero(marked[1:] != marked[:-1]) + np.count_nonzero(marked[:, 1:] != marked[:, :-1])
+    if blurred > 3 * border or (grey.any() and not marked.any()):
+        raise InputError(f"{path} is a JPEG that is not black and white, and JPEG alters labels; save it as PNG.")
+    return marked.astype(np.uint8)
+
+
+def write(value: Image | LabelMap, path: Path) -> None:
+    """Write without loss; only an image, never labels, may go into a JPEG."""
+    data, kind = storable(value), ending(path)
+    if value.grid.ndim == 3:
+        if value.grid.shape[2] != 1:
+            raise InputError(f"A volume ({value.grid}) does not fit in a {kind} file; write .nii.gz or .nrrd.")
+        data = data[:, :, 0].swapaxes(0, 1)  # a scan's first axis runs across the picture
+    data = data[..., 0] if data.shape[2:] == (1,) else data
+    if data.dtype.kind in "iu" and data.dtype not in ("u1", "u2") and 0 <= data.min() <= data.max() < 2**16:
+        data = data.astype(np.uint16)
+    lossy, tiff = kind in (".jpg", ".jpeg"), kind in (".tif", ".tiff")
+    types = ("u1", "u2", "i4", "f4") if tiff and data.ndim == 2 else ("u1", "u2") if tiff or kind == ".png" else ("u1",)
+    depths = (
+        (1, 2, 3, 4) if data.dtype == "u1" and (tiff or kind == ".png") else (1, 3, 4) if len(types) > 1 else (1, 3)
+    )
+    if data.dtype not in types or (*data.shape, 1)[2] not in depths or (lossy and isinstance(value, LabelMap)):
+        raise InputError(f"A {kind} file cannot hold these values ({data.dtype}) as they are; write .nii.gz or .nrrd.")
+    if data.ndim == 3 and data.dtype == np.uint16:
+        import cv2
+
+        cv2.imencode(kind, data[..., [2, 1, 0, 3][: data.shape[2]]])[1].tofile(path)
+    else:
+        PIL.Image.fromarray(np.ascontiguousarray(data)).save(
+            path, **{"quality": 95} if lossy else {"compress_level": 1, "compress_type": zlib.Z_RLE}
+        )

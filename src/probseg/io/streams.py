@@ -1,0 +1,104 @@
+"""Voxels to and from bytes, plain or deflated, with the first axis running fastest."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from isal import igzip, isal_zlib
+
+from probseg.io.guards import check_size, size_text, truncated
+from probseg.io.output import atomic
+from probseg.io.paths import FilePath
+from probseg.parallel import blocks, stream
+
+BLOCK_BYTES = 1 << 22
+MAX_DEFLATE_RATIO = 1032
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+_LAST_DEFLATE_BLOCK = b"\x03\0"
+
+Block = bytes | np.ndarray
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """The file's content, inflated if it is gzip."""
+    with path.open("rb") as file:
+        zipped = file.read(3) == _GZIP_HEADER[:3]
+    return igzip.open(path, "rb") if zipped else path.open("rb")
+
+
+def check_holds(path: Path, size: int, ratio: float = 1) -> None:
+    """Refuse a file that is too small for `size` bytes, even if each of its bytes inflates to `ratio`."""
+    if size > (held := path.stat().st_size) * ratio:
+        raise truncated(path, f"the header claims {size_text(size)} but the file has {size_text(held)}")
+
+
+def read_voxels(path: Path, file: Any, shape: Sequence[int], dtype: np.dtype, skip: int = 0) -> np.ndarray:
+    """The array that starts `skip` bytes on in `file`, in native byte order.
+
+    A compressed stream is read to its end, because its checksum comes last.
+    """
+    size = check_size(path, shape, dtype.itemsize)
+    plain = hasattr(file, "raw")
+    if plain or isinstance(file, igzip.GzipFile):
+        check_holds(path, file.tell() + skip + size, 1 if plain else MAX_DEFLATE_RATIO)
+    if skip:
+        file.seek(skip, 1)
+    flat = np.empty(size, np.uint8)
+    for start, stop in blocks(size, size if plain else BLOCK_BYTES):
+        if file.readinto(flat[start:stop].data) < stop - start:
+            raise truncated(path, f"it holds less than the {size_text(size)} that the header claims")
+    while not plain and file.read(BLOCK_BYTES):
+        pass
+    values = flat.view(dtype)
+    if not dtype.isnative:
+        values = values.byteswap(inplace=True).view(dtype.newbyteorder("="))
+    return values.reshape(tuple(shape), order="F")
+
+
+def slabs(data: np.ndarray) -> Iterator[np.ndarray]:
+    """Views of a few megabytes each, in the order of a file whose first axis runs fastest."""
+    if data.ndim == 4:
+        for channel in range(data.shape[3]):
+            yield from slabs(data[..., channel])
+        return
+    for start, stop in blocks(data.shape[-1], max(1, BLOCK_BYTES // data[..., 0].nbytes)):
+        yield data[..., start:stop]
+
+
+def _bytes_of(block: Block) -> Any:
+    if isinstance(block, bytes):
+        return block
+    little = block.dtype.newbyteorder("<")
+    if block.ndim < 3 or abs(block.strides[0]) <= abs(block.strides[1]):
+        return np.ascontiguousarray(block.T, little).data.cast("B")
+    turned = np.empty(block.shape[::-1], little)
+    for start, stop in blocks(block.shape[1], 4):  # a few planes at a time stay in the cache
+        turned[:, start:stop] = block[:, start:stop].T
+    return turned.data.cast("B")
+
+
+def _deflate(block: Block) -> tuple[Any, bytes]:
+    content = _bytes_of(block)
+    deflater = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)
+    return content, deflater.compress(content) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
+
+
+def write_blocks(file: IO[bytes], content: Iterable[Block], compress: bool) -> None:
+    """Write `content`, as one gzip member if asked. Blocks deflate apart, so threads do not change the bytes."""
+    if not compress:
+        file.writelines(stream(_bytes_of, content))
+        return
+    file.write(_GZIP_HEADER)
+    checksum = size = 0
+    for plain, deflated in stream(_deflate, content):
+        checksum, size = isal_zlib.crc32(plain, checksum), size + len(plain)
+        file.write(deflated)
+    file.write(_LAST_DEFLATE_BLOCK + struct.pack("<II", checksum, size % 2**32))
+
+
+def gzip_file(source: FilePath, target: FilePath) -> None:
+    """Compress `source` into `target`, atomically and in flat memory."""
+    with atomic(target) as partial, Path(source).open("rb") as plain, partial.open("wb") as file:
+        write_blocks(file, iter(lambda: plain.read(BLOCK_BYTES), b""), compress=True)
