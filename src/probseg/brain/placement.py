@@ -79,29 +79,34 @@ def _offsets(tissues: Image) -> np.ndarray:
 
 
 def place(brain: Image, tissues: Image) -> Registration:
-    """Register tissue maps to a `coarse_brain`: by outline and intensity, then by the interior alone, then deformably.
+    """Register tissue maps to a `coarse_brain`, deformably if it is whole.
 
-    If that fits badly, the header may misname the axes or the mask may hold only part of a brain. Both are tried.
+    Any blob's outline fits well, so `quality` is that of the interior alone. If it is low, the header may misname the
+    axes or the mask may hold only part of a brain. Both are tried.
     """
     tissues = resample(tissues, grid_at(tissues.grid, 4.0))
     whole = tissues.data.sum(axis=-1, keepdims=True)
     outlined = Image(np.concatenate([whole, tissues.data], axis=-1), tissues.grid, ("brain", *tissues.channels))
     inner, intensity = replace(tissues, data=np.where(whole > 0.01, tissues.data, np.nan)), _interior(brain)
+    brain = resample(brain, grid_at(brain.grid, 4.0))
     size = (whole.sum() * tissues.grid.voxel_size / (brain.channel("brain").sum() * brain.grid.voxel_size)) ** (1 / 3)
     here, there = centre_of_mass(brain), centre_of_mass(outlined)
-    fine = Search((4.0,), stiffness=0.5)
 
     def as_whole(turns: Sequence[np.ndarray]) -> Registration:
         rough = register(brain, outlined, Search((10.0,)), starts=[joining(size * turn, here, there) for turn in turns])
-        return register(intensity, inner, fine, starts=[rough.transform.matrix])
+        return register(intensity, inner, Search((4.0,), stiffness=5.0), starts=[rough.transform.matrix])
+
+    def better(other: Registration, found: Registration) -> bool:
+        return other.quality > max(found.quality + 0.05, POOR)
 
     found = as_whole([pitched(degrees) for degrees in (0, -25, 25)])
     if found.quality < SURE:
-        others = [as_whole(quarter_turns())]
-        if size > 1.2:
-            starts = [joining(ENLARGED * np.eye(3), here, offset) for offset in _offsets(tissues)]
-            others.append(register(intensity, inner, Search((8.0, 4.0), stiffness=0.5), starts=starts))
-        best = max(others, key=lambda other: other.quality)
-        found = best if best.quality > max(found.quality + 0.05, POOR) else found
-    warp = replace(fine, warp_spacings=(4.0,), smoothness=1.5, warp_steps=8)
-    return register(intensity, inner, warp, starts=[found.transform.matrix])
+        turned = as_whole(quarter_turns())
+        found = turned if better(turned, found) else found
+    if found.quality < SURE and size > 1.2:
+        starts = [joining(ENLARGED * np.eye(3), here, offset) for offset in _offsets(tissues)]
+        part = register(intensity, inner, Search((8.0, 4.0), stiffness=2.0), starts=starts)
+        if better(part, found):
+            return part
+    warped = register(brain, outlined, Search((6.0,), (4.0,), warp_steps=6), starts=[found.transform.matrix])
+    return replace(warped, quality=found.quality)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from probseg import io
 from probseg.errors import InputError
 from probseg.space import Image
 from probseg.space.resample import grid_at, resample
@@ -30,14 +31,7 @@ def icbm152() -> Image:
 
     There is no map of CSF: it is what GM and WM leave of the skull-stripped T1.
     """
-    import nibabel as nb
-    from probseg.space import Grid
-
-    def load(p):
-        n = nb.load(p)
-        return Image(np.asanyarray(n.dataobj.get_unscaled()), Grid(n.shape, n.affine))
-
-    t1, grey, white = (load(icbm152_file(kind)) for kind in ("t1", "gm", "wm"))
+    t1, grey, white = (io.load(icbm152_file(kind)) for kind in ("t1", "gm", "wm"))
     grid = grid_at(t1.grid, SPACING)
     brain = resample(Image(t1.data > 0, t1.grid), grid).data
     gm, wm = (resample(each, grid).data / np.float32(each.data.max()) for each in (grey, white))
