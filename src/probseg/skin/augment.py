@@ -1,0 +1,193 @@
+"""Endless training views from a few photographs: other framings, skins, cameras and clutter than they show."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from probseg.phantoms.skin import CLUTTER, smooth_noise
+from probseg.skin.views import SIDE, channels, resized, shrunk
+from probseg.space import bounding_box
+
+KEPT_SIDE = 256
+_CLUTTER_CHANCE = {"ink": 0.15, "sticker": 0.15, "hair": 0.15, "plate": 0.2, "oil": 0.08, "ruler": 0.15, "frame": 0.2}
+_UNIT = 128  # a transmittance of 1, in 8 bits
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A small copy of a training pair. Where skin surrounds the lesion, the two are also held apart.
+
+    Attributes:
+        mask: The cover (0 to 255) of the lesion and of unlabelled pixels, as two channels.
+        box: The lesion's middle and extent, each as (x, y).
+        pigment: The light that the lesion lets through, to be laid on any skin.
+        texture: The skin's own pattern, with the lesion patched over.
+    """
+
+    rgb: np.ndarray
+    mask: np.ndarray
+    box: tuple[np.ndarray, np.ndarray]
+    skin: np.ndarray
+    pigment: np.ndarray | None = None
+    texture: np.ndarray | None = None
+
+
+def _spread(rgb: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A smooth picture that follows `rgb` where it is `known`, and bridges the rest."""
+    weight = resized(known.astype(np.float32), (24, 32))[..., None]
+    values = np.dstack([resized(rgb * known[..., None].astype(np.float32), (24, 32)), weight])
+    mixed = sum(share * cv2.GaussianBlur(values, (0, 0), sigma) for share, sigma in ((1, 2), (1e-2, 5), (1e-4, 16)))
+    return resized(np.ascontiguousarray(mixed[..., :3] / mixed[..., 3:]), known.shape) + 1
+
+
+def example(rgb: np.ndarray, lesion: np.ndarray, known: np.ndarray) -> Example:
+    """Prepare one photograph for `training_views`, given where the lesion is and where the labels are known."""
+    rgb = shrunk(rgb, KEPT_SIDE)
+    mask = resized(np.dstack([lesion, ~known]) * np.uint8(255), rgb.shape)
+    inside = mask[..., 0] > 127
+    rows, columns = bounding_box(inside if inside.any() else ~inside)
+    start, stop = np.array([columns.start, rows.start]), np.array([columns.stop, rows.stop])
+    box = ((start + stop) / 2, stop - start)
+    away = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3) / (0.1 * box[1].mean() + 3)
+    light = cv2.medianBlur(rgb.max(axis=2), 9)
+    near = (away > 1) & (away < 2.5)
+    if not (near.any() and inside.any() and known.all()):
+        return Example(rgb, mask, box, rgb.mean(axis=(0, 1)))
+    lit = cv2.erode((light > 0.7 * np.median(light[near])).view(np.uint8), np.ones((9, 9), np.uint8)) > 0
+    bare = lit & (away > 1)
+    skin = np.median(rgb[near], axis=0)
+    if bare.mean() < 0.2 or lit[near].mean() < 0.85 or start.min() < 3 or (inside.shape[::-1] - stop).min() < 3:
+        return Example(rgb, mask, box, skin)
+    ratio = rgb / _spread(rgb, bare) - 1
+    to_edge = cv2.distanceTransform(np.pad(lit | (away < 1), 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    pigment = ratio * ((1.6 - away).clip(0, 1) * (to_edge / 4).clip(0, 1))[..., None]
+    texture = ratio * bare[..., None]
+    for shift in ((0.5, 0.5), (0, 0.35), (0.4, 0)):
+        moved = tuple(int(share * side) for share, side in zip(shift, inside.shape, strict=True))
+        texture = np.where(bare[..., None], texture, np.roll(texture, moved, (0, 1)))
+        bare = bare | np.roll(bare, moved, (0, 1))
+    layers = [(_UNIT * (1 + layer)).round().clip(0, 255).astype(np.uint8) for layer in (pigment, texture)]
+    return Example(rgb, mask, box, skin, *layers)
+
+
+def _between(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def _placement(middle: np.ndarray, extent: np.ndarray, angle: float = 0) -> np.ndarray:
+    """The map from a view's pixels to a photograph's, for a view that spans `extent` round `middle`."""
+    linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * extent / SIDE
+    return np.column_stack([linear, middle - 0.5 - linear @ np.full(2, (SIDE - 1) / 2)])
+
+
+def _warped(values: np.ndarray, placement: np.ndarray, outside: int | None = None) -> np.ndarray:
+    """The view at `placement`; beyond the photograph it holds `outside`, or else a mirror image."""
+    while np.abs(np.linalg.det(placement[:, :2])) > 5 and min(values.shape[:2]) > 8:
+        values, placement = cv2.pyrDown(values), placement / 2
+    border = cv2.BORDER_REFLECT if outside is None else cv2.BORDER_CONSTANT
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(values, placement, (SIDE, SIDE), None, flags, border, (outside or 0,) * 3)
+
+
+def _reframed(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A part of the photograph itself: nearly all of it, the lesion with a margin, or less than the lesion."""
+    frame = np.array(case.mask.shape[1::-1])
+    middle, size = case.box
+    kind = rng.random()
+    if kind < 0.35:
+        extent, middle = frame * rng.uniform(0.85, 1, 2), frame * rng.normal(0.5, 0.05, 2)
+    else:
+        margin = _between(rng, 1.25, 2.8) if kind < 0.7 else _between(rng, 0.7, 1.2)
+        extent = np.maximum((size + size.mean()) / 2 * margin * rng.uniform(0.85, 1.15, 2), 24)
+        middle = middle + extent * rng.normal(0, 0.18 if 0.62 < kind < 0.8 else 0.06, 2)
+    extent = np.minimum(extent, frame)
+    middle = middle.clip(extent / 2, frame - extent / 2)
+    angle = rng.uniform(0, 7) if np.hypot(*extent) / 2 < np.minimum(middle, frame - middle).min() else 0
+    placement = _placement(middle, extent, angle)
+    return _warped(case.rgb, placement), _warped(case.mask, placement)
+
+
+def _transplanted(layered: Sequence[Example], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """One case's lesion, at any size and strength, on another's skin; or no lesion at all."""
+    case, host, tint = (layered[index] for index in rng.integers(len(layered), size=3))
+    assert case.pigment is not None and host.texture is not None and tint.pigment is not None
+    extent = rng.uniform(0.8, 1.2, 2) * _between(rng, 100, 400)
+    view = _warped(host.texture, _placement(rng.uniform(0, KEPT_SIDE, 2), extent, rng.uniform(0, 7)))
+    view = (view * np.float32(1 / _UNIT) - 1) * np.float32(_between(rng, 0.6, 1.8)) + 1
+    present = rng.random() > 0.08
+    if present and rng.random() < 0.5:  # a broad, faint tan with the grain of real pigment, which is not a lesion
+        under = _placement(tint.box[0], tint.box[1] * _between(rng, 0.5, 1.5), rng.uniform(0, 7))
+        density = np.log(np.maximum(_warped(tint.pigment, under, _UNIT), 8) * np.float32(1 / _UNIT))
+        view *= np.exp(density * min(1, rng.uniform(0.03, 0.13) / (float(np.sqrt(np.square(density).mean())) + 1e-6)))
+    mask = np.zeros((SIDE, SIDE, 2), np.uint8)
+    if present:
+        share = _between(rng, 0.07, 0.7)
+        extent = case.box[1].mean() / share * rng.uniform(0.8, 1.2, 2)
+        middle = case.box[0] + extent * rng.normal(0, 0.11, 2).clip(-0.3, 0.3)
+        placement = _placement(middle, extent, rng.uniform(0, 7))
+        strength = ((np.arange(256) / _UNIT) ** _between(rng, 0.45, 1.2)).astype(np.float32)
+        view *= cv2.LUT(_warped(case.pigment, placement, _UNIT), strength)
+        mask = _warped(case.mask, placement, 0)
+    return cv2.convertScaleAbs(cv2.transform(view, np.diag((case.skin + tint.skin) / 2))), mask
+
+
+def _weathered(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The view on sun-damaged skin: freckles, and blotches of tan and redness."""
+    freckles = (smooth_noise(view.shape, rng.integers(14, 56), rng) - rng.uniform(0.3, 2.2)).clip(0, 1.2)
+    tan = freckles * _between(rng, 0.04, 0.22) + smooth_noise(view.shape, rng.integers(4, 16), rng) * rng.uniform(
+        0, 0.04
+    )
+    red = smooth_noise(view.shape, rng.integers(3, 30), rng) * rng.uniform(0, 0.04)
+    light = cv2.transform(cv2.merge([tan, red]), -np.array([[0.55, 0.2, -1], [0.95, 1, -1], [1.3, 0.8, -1]]))
+    return cv2.multiply(view, light, dtype=cv2.CV_8U)
+
+
+def _rephotographed(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The view through another camera: its saturation, tone curve, cast, uneven light and focus."""
+    saturation = _between(rng, 0.7, 1.3)
+    view = cv2.transform(view, saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.02, (3, 3)))
+    gains = np.exp(rng.normal(0, rng.choice([0.04, 0.15]), 3) + rng.normal(-0.08, 0.15))
+    if rng.random() < 0.12:
+        gains *= np.array([0.7, 0.58, 0.5]) ** rng.uniform(0.6, 1.6)  # darker skin
+    curve = 180 * (np.arange(256)[:, None] / 180) ** _between(rng, 0.7, 1.4) * gains
+    view = cv2.LUT(view, curve.clip(0, 255).astype(np.uint8)[None])
+    if rng.random() < 0.5:
+        x, y = (np.linspace(-1, 1, SIDE, dtype=np.float32) - rng.normal(0, 0.2) for _ in range(2))
+        radius = ((x**2 + y[:, None] ** 2) / 2).clip(0, 1) ** rng.uniform(0.9, 2)
+        light = 1 - rng.uniform(-0.1, 0.65) * radius + rng.normal(0, 0.05) * x
+        view = cv2.multiply(view, cv2.merge([light, light, light ** rng.uniform(0.9, 1.2)]), dtype=cv2.CV_8U)
+    return cv2.GaussianBlur(view, (0, 0), rng.uniform(0.4, 1.2)) if rng.random() < 0.3 else view
+
+
+def _random_view(
+    examples: Sequence[Example], layered: Sequence[Example], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    if moved := bool(layered) and rng.random() < 0.38:
+        view, mask = _transplanted(layered, rng)
+    else:
+        view, mask = _reframed(examples[rng.integers(len(examples))], rng)
+    if rng.random() < (0.5 if moved else 0.12):
+        view = _weathered(view, rng)
+    for kind, draw in CLUTTER.items():
+        if rng.random() < _CLUTTER_CHANCE[kind]:
+            view = draw(view, mask[..., 0] > 127, rng)
+    view = _rephotographed(view, rng)
+    if rng.random() < 0.5:
+        view, mask = cv2.transpose(view), cv2.transpose(mask)
+    if (flip := int(rng.integers(-1, 3))) < 2:
+        view, mask = cv2.flip(view, flip), cv2.flip(mask, flip)
+    return view, mask
+
+
+def training_views(
+    examples: Sequence[Example], count: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The channels of `count` random views, each with its truth: the lesion's cover, and how far that is known."""
+    layered = [case for case in examples if case.pigment is not None]
+    for _ in range(count):
+        view, mask = _random_view(examples, layered, rng)
+        truth = resized(mask, (SIDE // 2, SIDE // 2)) * np.float32(1 / 255)
+        truth[..., 1] = 1 - truth[..., 1]
+        yield channels(view), truth
