@@ -1,4 +1,5 @@
 from .cases import Case as Case
+from .cases import cell_path as cell_path
 from .cases import class_names as class_names
 from .cases import read_cases as read_cases
 from .cases import read_names as read_names

@@ -24,7 +24,7 @@ def record_of(
         "channels": list(channels),
         "names": {str(value): name for value, name in (names or {}).items()},
         "unit": "px" if grid.unit == "px" else None,
-        "flat": grid.ndim == 2 and bool(channels),
+        "flat": grid.ndim == 2,
         "note": note,
     }
     kept = {key: value for key, value in record.items() if value}
@@ -46,16 +46,31 @@ def rescaled(data: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     return values
 
 
+def completed(axes: np.ndarray, position: np.ndarray, scale: float = 1) -> np.ndarray:
+    """The affine of two or three `axes` (columns), which lie in a plane or in space."""
+    affine = np.diag([0.0, 0, 0, 1])
+    affine[: len(axes), : axes.shape[1]], affine[: len(position), 3] = axes * scale, position * scale
+    if not affine[:, 2].any() and axes.shape[1] == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] = normal / np.linalg.norm(normal)
+    return affine
+
+
 def assemble(
-    path: Path | str, data: np.ndarray, affine: np.ndarray, origin: Origin, record: Mapping[str, Any] | None = None
+    path: Path | str,
+    data: np.ndarray,
+    affine: np.ndarray,
+    origin: Origin,
+    record: Mapping[str, Any] | None = None,
+    spatial: int = 3,
 ) -> Image | LabelMap:
-    """`data` has two or three spatial axes, then any others: named channels, or volumes to choose from."""
+    """`data` has its `spatial` axes first, then any others: named channels, or volumes to choose from."""
     record = record or {}
+    if spatial == 2 and data.ndim > 2:
+        data, record = data[:, :, None], {**record, "flat": True}
     channels = tuple(map(str, record.get("channels", ())))
     if data.ndim > 3:
-        data = data.reshape(*data.shape[:3], -1, order="A" if data.ndim == 4 else "F")
-        if record.get("flat") and data.shape[2] == 1:
-            data = data[:, :, 0]
+        data = data.reshape(*data.shape[:3], -1, order="F")
         # Another program may have cut channels out and kept the record, which then names nothing.
         if len(channels) != data.shape[-1] or (len(channels) > 1 and chosen.get().volume is not None):
             channels, count = (), data.shape[-1]
@@ -65,6 +80,8 @@ def assemble(
         data = data[..., None]
     else:
         channels = ()
+    if record.get("flat") and data.shape[2:3] == (1,) and data.ndim == 3 + bool(channels):
+        data = data[:, :, 0]
     origin = replace(origin, affine=affine, note=dict(record.get("note", {})))
     grid = Grid(data.shape[: data.ndim - bool(channels)], affine, "px" if record.get("unit") == "px" else "mm", origin)
     if record.get("names") and data.dtype.kind in "iu" and not channels:

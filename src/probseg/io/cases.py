@@ -65,6 +65,12 @@ def _case(table: Path, row: dict[str, str]) -> Case:
     return Case(row["id"], image, labels, mask, row.get("group") or None, extra, table)
 
 
+def cell_path(case: Case, column: str) -> Path | None:
+    """The file that one of the case's further columns names, in any letter case, or None if the cell is empty."""
+    cell = next((cell for name, cell in case.extra.items() if name.lower() == column.lower()), "")
+    return _beside(case.table or Path("cases.csv"), str(cell))
+
+
 def _exists(path: FilePath) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (Path.exists raises on a name that is too long)
 

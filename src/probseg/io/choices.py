@@ -1,6 +1,5 @@
 """The `ReadOptions` in force, as the readers see them. Apart from `options`, so a plain load imports no pydantic."""
 
-from collections.abc import Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +16,8 @@ class Choices(NamedTuple):
 
 _NONE = Choices()
 chosen: ContextVar[Choices] = ContextVar("chosen", default=_NONE)
+expected_names: ContextVar[tuple[str, ...]] = ContextVar("expected_names", default=())
+"""The caller's class names, which choose among a file's segments when no option does."""
 
 
 def choose_volume(path: Path | str, count: int, holds: str | None = None) -> int:
@@ -28,19 +29,3 @@ def choose_volume(path: Path | str, count: int, holds: str | None = None) -> int
         holds = holds or f"is 4D with {count} volumes"
         raise InputError(f"{path} {holds}; choose one with --volume N (volume=N in Python), from 0 to {count - 1}.")
     return volume
-
-
-def choose_segments(path: Path, names: Sequence[str]) -> list[int]:
-    """The positions in `names` of the segments asked for, or of all. An exact name wins over another letter case."""
-    found: list[int] = []
-    for wanted in chosen.get().segment:
-        exact = [index for index, name in enumerate(names) if name == wanted]
-        loose = [index for index, name in enumerate(names) if name.casefold() == wanted.strip().casefold()]
-        if not loose and not exact:
-            raise InputError(f"{path} has no segment {wanted!r}; give --segment one of {listed(names)}.")
-        found += exact or loose
-    return sorted(set(found)) or list(range(len(names)))
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names))

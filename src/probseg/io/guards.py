@@ -1,6 +1,7 @@
 """Limits on what is read, and one wording for files that cannot be."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,6 +41,14 @@ def truncated(path: Path, detail: str = "") -> InputError:
 
 
 @contextmanager
+def ignoring_warnings(modules: str) -> Iterator[None]:
+    """Silence the libraries that match the pattern. probseg makes its own checks, and theirs quote patient details."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=modules)
+        yield
+
+
+@contextmanager
 def refusing(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on a bad file into an `InputError` that names the file."""
     try:
@@ -60,8 +69,10 @@ def refusing(path: Path, kind: str) -> Iterator[None]:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".")
         if isinstance(error, EOFError) or "truncated" in cause.lower():
             raise truncated(path) from error
-        if "crc" in cause.lower():
-            raise InputError(f"{path} is damaged: checksum mismatch in its gzip data. Copy it again.") from error
+        if "crc" in cause.lower() or "checksum" in cause.lower():
+            raise InputError(
+                f"{path} is damaged: {'gzip ' if path.suffix.endswith('gz') else ''}checksum mismatch. Copy it again."
+            ) from error
         raise InputError(f"{path} is damaged or is not {kind} ({cause}). Export it again.") from error
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from probseg.errors import InputError
 from probseg.io import memory
 from probseg.io.assembly import compact
+from probseg.io.choices import expected_names
 from probseg.io.sources import Source, applying, has_grid, read
 from probseg.space import Grid, Image, LabelMap, align
 
@@ -38,8 +39,12 @@ def load_labels(
     grid = like if like is None or isinstance(like, Grid) else like.grid
     if isinstance(source, str | os.PathLike):
         what = f"{what} {os.fspath(source)}"
-    with applying(options):
-        found = read(source, True, grid) if has_grid(source) else _from_array(source, grid)
+    token = expected_names.set(tuple((names or {}).values()))
+    try:
+        with applying(options):
+            found = read(source, True, grid) if has_grid(source) else _from_array(source, grid)
+    finally:
+        expected_names.reset(token)
     if isinstance(found, Image):
         found = LabelMap(_whole(_one_channel(found, what), what), found.grid)
     if names:

@@ -1,5 +1,6 @@
 """Images that are already in memory: arrays, and those of nibabel, SimpleITK and Pillow."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from probseg.errors import InputError
 from probseg.io import nifti_fields
-from probseg.io.assembly import LPS, assemble, parse_record
+from probseg.io.assembly import LPS, assemble, completed, parse_record, storable
+from probseg.io.nifti import nifti_header
 from probseg.io.origin import Origin
 from probseg.space import Grid, Image, LabelMap
 
@@ -84,10 +86,8 @@ def _from_simpleitk(image: Any) -> Image | LabelMap:
     import SimpleITK
 
     ndim, components = image.GetDimension(), image.GetNumberOfComponentsPerPixel()
-    spatial = min(ndim, 3)
-    affine = np.eye(4)
     axes = np.reshape(image.GetDirection(), (ndim, ndim)) * image.GetSpacing()
-    affine[:spatial, :spatial], affine[:spatial, 3] = axes[:spatial, :spatial], image.GetOrigin()[:spatial]
+    affine = completed(axes[:3, :3], np.array(image.GetOrigin()[:3]))
     data = numbers(SimpleITK.GetArrayFromImage(image))
     if ndim == 2 and np.array_equal(affine, np.eye(4)):  # a photograph, which ITK gives no geometry
         return from_array(data, None, -1 if components > 1 else None)
@@ -99,12 +99,7 @@ def _from_simpleitk(image: Any) -> Image | LabelMap:
 
 def to_nibabel(value: Image | LabelMap) -> Any:
     """A nibabel NIfTI image with the header that `write_image` would write; channels are its fourth axis."""
-    import io
-
     import nibabel
-
-    from probseg.io.assembly import storable
-    from probseg.io.nifti import nifti_header
 
     data = storable(value)
     content = nifti_header(value.grid, data.dtype, getattr(value, "channels", ()), names=getattr(value, "names", None))
@@ -116,8 +111,6 @@ def to_nibabel(value: Image | LabelMap) -> Any:
 def to_simpleitk(value: Image | LabelMap) -> Any:
     """A SimpleITK image at the same place in space; channels are a pixel's components."""
     import SimpleITK
-
-    from probseg.io.assembly import storable
 
     data, grid = storable(value), value.grid
     is_vector = data.ndim > grid.ndim

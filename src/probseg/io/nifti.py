@@ -34,14 +34,12 @@ def read(path: Path) -> Image | LabelMap:
     with open_bytes(data_path) as file:
         data = read_voxels(data_path, file, (len(colours), *shape) if colours else shape, dtype, offset)
     if colours:
-        data = np.moveaxis(data, 0, -1)
-        data = data[:, :, None] if len(shape) == 2 else data
-        record = {"channels": colours, "flat": len(shape) == 2}
+        data, record = np.moveaxis(data, 0, -1), {"channels": colours}
     elif np.isfinite(slope := float(header["scl_slope"])) and slope != 0:
         data = rescaled(data, slope, float(np.nan_to_num(header["scl_inter"], posinf=0, neginf=0)))
     geometry = fields.geometry_of(header)
     origin = Origin((header_path.absolute(), data_path.absolute()), nifti=geometry)
-    return assemble(path, data, fields.affine_of(path, geometry, shape[:3]), origin, record)
+    return assemble(path, data, fields.affine_of(path, geometry, shape[:3]), origin, record, min(len(shape), 3))
 
 
 def _byte_order(header: np.void) -> str:

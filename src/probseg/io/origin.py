@@ -19,6 +19,7 @@ class Origin:
         affine: The grid's affine when it was read; the fields below hold only while it is unchanged.
         nifti: The header's geometry fields and version, never its text.
         slices: For DICOM, the file and frame number of each slice, in the grid's order.
+        frame_of_reference: For DICOM, the UID of the space that its positions are in.
         note: The JSON that probseg stored in the file.
     """
 
@@ -26,6 +27,7 @@ class Origin:
     affine: np.ndarray | None = None
     nifti: Mapping[str, Any] | None = None
     slices: tuple[tuple[Path, int], ...] = ()
+    frame_of_reference: str = ""
     note: Mapping[str, Any] = field(default_factory=dict)
 
 

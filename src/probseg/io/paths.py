@@ -14,6 +14,7 @@ FORMATS = {
     "dicom": (".dcm", ".dicom", ".ima"),
     "photo": (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"),
 }
+_BARE_STARTS = (b"\2\0\0\0", b"\x08\0\0\0", b"\x08\0\5\0", b"\x08\0\x08\0")  # older files have no preamble
 _FORMAT_OF = {ending: name for name, endings in FORMATS.items() for ending in endings}
 
 
@@ -46,7 +47,8 @@ def is_dicom_file(path: Path) -> bool:
     if known := format_of(path):
         return known == "dicom"
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        start = file.read(132)
+    return start[128:] == b"DICM" or start[:4] in _BARE_STARTS
 
 
 def is_dicom_folder(path: FilePath) -> bool:

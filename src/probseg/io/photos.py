@@ -1,6 +1,5 @@
 """JPEG, PNG, BMP and TIFF, as (row, column) or (row, column, channel), the way up that a viewer shows them."""
 
-import warnings
 import zlib
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from PIL import ImageOps
 from probseg.errors import InputError
 from probseg.io.assembly import storable
 from probseg.io.choices import choose_volume
-from probseg.io.guards import MAX_PIXELS
+from probseg.io.guards import MAX_PIXELS, ignoring_warnings
 from probseg.io.origin import Origin
 from probseg.io.paths import ending
 from probseg.space import Grid, Image, LabelMap
@@ -24,7 +23,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "TIFF")
 
 def read(path: Path, as_labels: bool = False) -> Image:
     """With `as_labels`, a palette image gives its indices and a JPEG mask is cut at half its range."""
-    with warnings.catch_warnings(action="ignore"), _open(path) as picture:
+    with ignoring_warnings("PIL"), _open(path) as picture:
         pages = getattr(picture, "n_frames", 1) if picture.format in ("TIFF", "PNG") else 1
         page = choose_volume(path, pages, f"has {pages} pages")
         picture.seek(page)

@@ -73,15 +73,16 @@ def read(source: Source, as_labels: bool = False, like: Grid | None = None) -> I
     with refusing(path, f"a valid {_KINDS.get(kind, 'image')} file"), np.errstate(all="ignore"):
         if kind == "photo":
             return import_module("probseg.io.photos").read(path, as_labels)
-        reader = import_module(f"probseg.io.{kind}")
-        return reader.read(path, like) if kind == "dicom" else reader.read(path)
+        if kind == "dicom":
+            return import_module("probseg.io.dicom.reader").read(path, like)
+        return import_module(f"probseg.io.{kind}").read(path)
 
 
 def _kind(path: Path) -> str:
     if path.is_dir():
         return "dicom"
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty; copy or export it again.")
+    if path.stat().st_size == 0 or not path.is_file():
+        raise InputError(f"{path} is empty or not a regular file; copy or export it again.")
     if kind := format_of(path) or ("dicom" if path.name.upper() == "DICOMDIR" or is_dicom_file(path) else None):
         return kind
     raise InputError(

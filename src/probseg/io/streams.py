@@ -1,20 +1,22 @@
 """Voxels to and from bytes, plain or deflated, with the first axis running fastest."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from isal import igzip, isal_zlib
 
-from probseg.io.guards import check_size, size_text, truncated
+from probseg.errors import InputError
+from probseg.io.guards import MAX_TEXT_BYTES, check_size, size_text, truncated
 from probseg.io.output import atomic
 from probseg.io.paths import FilePath
 from probseg.parallel import blocks, stream
 
 BLOCK_BYTES = 1 << 22
 MAX_DEFLATE_RATIO = 1032
+_SPARE_BLOCKS = 64
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _LAST_DEFLATE_BLOCK = b"\x03\0"
 
@@ -26,6 +28,25 @@ def open_bytes(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         zipped = file.read(3) == _GZIP_HEADER[:3]
     return igzip.open(path, "rb") if zipped else path.open("rb")
+
+
+def header_lines(path: Path, file: IO[bytes], is_last: Callable[[str], bool]) -> Iterator[str]:
+    """The lines of a text header, leaving `file` at what follows it."""
+    while line := file.readline(MAX_TEXT_BYTES):
+        if file.tell() >= MAX_TEXT_BYTES:
+            raise InputError(f"{path} is damaged: its header does not end. Export it again.")
+        yield (text := line.decode(errors="replace").rstrip("\r\n"))
+        if is_last(text):
+            return
+
+
+def data_file(header: Path, name: str) -> Path:
+    """The file in which a detached header keeps its voxels."""
+    if name.split()[:1] == ["LIST"] or ("%" in name and " " in name):
+        raise InputError(f"{header} keeps each slice in a file of its own; save it as one file.")
+    if not (header.parent / name).is_file():
+        raise InputError(f"{header} needs {name} beside it, which is missing.")
+    return header.parent / name
 
 
 def check_holds(path: Path, size: int, ratio: float = 1) -> None:
@@ -49,8 +70,8 @@ def read_voxels(path: Path, file: Any, shape: Sequence[int], dtype: np.dtype, sk
     for start, stop in blocks(size, size if plain else BLOCK_BYTES):
         if file.readinto(flat[start:stop].data) < stop - start:
             raise truncated(path, f"it holds less than the {size_text(size)} that the header claims")
-    while not plain and file.read(BLOCK_BYTES):
-        pass
+    if not plain and all(file.read(BLOCK_BYTES) for _ in range(_SPARE_BLOCKS)):
+        raise InputError(f"{path} is damaged: it holds far more than the {size_text(size)} that the header claims.")
     values = flat.view(dtype)
     if not dtype.isnative:
         values = values.byteswap(inplace=True).view(dtype.newbyteorder("="))

@@ -1,0 +1,1 @@
+"""DICOM: image series and multi-frame files, segmentations and structure sets."""

@@ -1,0 +1,188 @@
+"""One description of a slice, whether it is a file of a series or a frame of an enhanced file."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pydicom
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement
+from pydicom.uid import UID, ImplicitVRLittleEndian
+
+from probseg.errors import InputError
+from probseg.io.guards import check_size, truncated
+from probseg.io.streams import check_holds
+
+Dataset = Any
+_PIXEL_DATA = {0x7FE00010: "", 0x7FE00008: "f", 0x7FE00009: "f"}
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_FRAME_TYPES = ("MRImageFrameTypeSequence", "CTImageFrameTypeSequence", "PETFrameTypeSequence")
+
+
+class Series(NamedTuple):
+    uid: str
+    number: str
+    description: str
+
+
+class Storage(NamedTuple):
+    """How a file holds its pixels. `offset` is None where they are not plain words in the file."""
+
+    path: Path
+    shape: tuple[int, int, int]
+    dtype: np.dtype
+    bits: int
+    offset: int | None
+    compressed: bool
+    colour: bool
+
+
+class Frame(NamedTuple):
+    """Geometry is in DICOM's LPS millimetres. `kind` and `time` tell apart frames at one position."""
+
+    storage: Storage
+    number: int
+    series: Series
+    frame_of_reference: str
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]
+    thickness: float
+    slope: float
+    intercept: float
+    table: Dataset
+    kind: tuple[str, ...]
+    time: tuple[float, ...]
+
+
+def open_dataset(path: Path) -> Dataset:
+    """Everything but the pixels, which stay in the file."""
+    dataset = pydicom.dcmread(str(path), defer_size=1024, force=True)
+    if "SOPClassUID" not in dataset and "Modality" not in dataset and "Rows" not in dataset:
+        if "DirectoryRecordSequence" in dataset:
+            return dataset
+        raise InputError(f"{path} is truncated, or is not a DICOM file. Copy or export it again.")
+    return dataset
+
+
+def is_picture(dataset: Dataset) -> bool:
+    """Also true of an image that was cut before its pixels, so that it is refused rather than passed over."""
+    named = UID(str(dataset.get("SOPClassUID", ""))).name
+    return "Rows" in dataset or "Image Storage" in named or named.startswith("Segmentation")
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """An ASCII field as it is stored, several times quicker than pydicom converts it."""
+    element = dataset.get_item(tag_for_keyword(keyword))
+    if element is None or element.value is None:
+        return ""
+    if isinstance(element.value, bytes):
+        return element.value.decode("latin-1").strip(" \0")
+    return "\\".join(map(str, element.value)) if element.VM > 1 else str(element.value)
+
+
+def decimals(dataset: Dataset, keyword: str) -> tuple[float, ...]:
+    """The numbers of a decimal or integer string, or () if it is absent or empty."""
+    stored = text(dataset, keyword)
+    return tuple(map(float, stored.split("\\"))) if stored.strip("\\ ") else ()
+
+
+def _storage(path: Path, dataset: Dataset) -> Storage:
+    tag = next((tag for tag in _PIXEL_DATA if tag in dataset), None)
+    if tag is None:
+        raise truncated(path, "it ends before its pixels do")
+    shape = (int((*decimals(dataset, "NumberOfFrames"), 1)[0]) or 1, int(dataset.Rows), int(dataset.Columns))
+    allocated, samples = int(dataset.BitsAllocated), int(dataset.get("SamplesPerPixel") or 1)
+    syntax = UID(dataset.file_meta.get("TransferSyntaxUID") or ImplicitVRLittleEndian)
+    kind = _PIXEL_DATA[tag] or ("i" if dataset.get("PixelRepresentation") else "u")
+    if allocated not in (1, 8, 16, 32, 64) or not syntax.is_transfer_syntax:
+        raise InputError(f"{path} stores its pixels in a private or unknown way; export it uncompressed.")
+    dtype = np.dtype(f"{'<' if syntax.is_little_endian else '>'}{kind}{max(allocated // 8, 1)}")
+    size = check_size(path, shape, dtype.itemsize * samples)
+    element: RawDataElement = dataset.get_item(tag, keep_deferred=True)
+    compressed = element.length == _UNDEFINED_LENGTH
+    colour = samples > 1 or text(dataset, "PhotometricInterpretation") == "PALETTE COLOR"
+    if compressed:
+        check_holds(path, 8 * shape[0])  # every frame has a fragment of its own
+    elif not syntax.is_deflated:
+        check_holds(path, element.value_tell + element.length)
+    needed = size // (8 if allocated == 1 else 1)
+    if not compressed and not colour and not needed <= element.length < needed + max(needed // shape[0], 3):
+        raise InputError(f"{path} is damaged: its pixel data does not have the size that the header claims.")
+    plain = not (compressed or colour or syntax.is_deflated or allocated == 1 or (allocated == 8 and ">" in dtype.str))
+    bits = int(dataset.get("BitsStored") or allocated)
+    if not 1 <= bits <= allocated:
+        raise ValueError(f"it stores {bits} bits in {allocated}")
+    return Storage(path.absolute(), shape, dtype, bits, element.value_tell if plain else None, compressed, colour)
+
+
+def group(levels: list[Dataset], *keywords: str) -> Dataset:
+    """A functional group: the frame's own, else the shared one, else the file's plain attributes."""
+    for level in levels[:-1]:
+        for keyword in keywords:
+            if items := level.get(keyword):
+                return items[0]
+    return levels[-1]
+
+
+def levels_of(dataset: Dataset, count: int) -> list[list[Dataset]]:
+    """For each frame, the data sets that describe it, the most specific first."""
+    common = [*list(dataset.get("SharedFunctionalGroupsSequence") or ())[:1], dataset]
+    own = dataset.get("PerFrameFunctionalGroupsSequence")
+    if own and len(own) != count:
+        raise ValueError(f"it has {count} frames but describes {len(own)}")
+    return [[item, *common] for item in own] if own else [common] * count
+
+
+def frames_of(path: Path, dataset: Dataset) -> list[Frame]:
+    storage = _storage(path, dataset)
+    series = Series(
+        text(dataset, "SeriesInstanceUID"), text(dataset, "SeriesNumber"), str(dataset.get("SeriesDescription") or "")
+    )
+    levels = levels_of(dataset, storage.shape[0])
+    if len(levels) == 1 or "PerFrameFunctionalGroupsSequence" in dataset:
+        return [_frame(storage, number, series, each) for number, each in enumerate(levels)]
+    # Older multi-frame files give one position, and only a dose grid says where its other frames lie.
+    first, offsets = _frame(storage, 0, series, levels[0]), decimals(dataset, "GridFrameOffsetVector")
+    if len(offsets) != len(levels) or not (first.position and first.orientation):
+        return [first._replace(number=number, position=()) for number in range(len(levels))]
+    normal = np.cross(first.orientation[:3], first.orientation[3:])
+    return [
+        first._replace(number=number, position=tuple(first.position + normal * (offset - offsets[0])))
+        for number, offset in enumerate(offsets)
+    ]
+
+
+def _frame(storage: Storage, number: int, series: Series, levels: list[Dataset]) -> Frame:
+    dataset = levels[-1]
+    measures, rescale = group(levels, "PixelMeasuresSequence"), group(levels, "PixelValueTransformationSequence")
+    content, typed = group(levels, "FrameContentSequence"), group(levels, *_FRAME_TYPES)
+    between = decimals(measures, "SpacingBetweenSlices") + decimals(measures, "SliceThickness")
+    echo = text(dataset, "EchoNumbers") or group(levels, "MREchoSequence").get("EffectiveEchoTime", "")
+    indices = content.get("DimensionIndexValues") if len(levels) > 1 else None
+    frame = Frame(
+        storage,
+        number,
+        series,
+        text(dataset, "FrameOfReferenceUID"),
+        decimals(group(levels, "PlanePositionSequence"), "ImagePositionPatient"),
+        decimals(group(levels, "PlaneOrientationSequence"), "ImageOrientationPatient"),
+        decimals(measures, "PixelSpacing") or decimals(dataset, "ImagerPixelSpacing"),
+        next((abs(each) for each in between if each), 0.0),
+        (*decimals(rescale, "RescaleSlope"), *decimals(dataset, "DoseGridScaling"), 1.0)[0],
+        (*decimals(rescale, "RescaleIntercept"), 0.0)[0],
+        dataset if "ModalityLUTSequence" in dataset else None,
+        (str(echo), *(text(typed, "FrameType") or text(dataset, "ImageType")).split("\\")),
+        (
+            (*decimals(dataset, "TemporalPositionIdentifier"), 0)[0],
+            (*decimals(dataset, "AcquisitionNumber"), 0)[0],
+            (*decimals(dataset, "InstanceNumber"), 0)[0],
+            *np.ravel(indices or ()).tolist(),
+            number,
+        ),
+    )
+    values = (*frame.position, *frame.orientation, *frame.spacing, frame.thickness, frame.slope, frame.intercept)
+    counts = len(frame.position) in (0, 3) and len(frame.orientation) in (0, 6) and len(frame.spacing) in (0, 2)
+    if not (counts and all(abs(value) < 1e30 for value in values) and frame.slope and min((*frame.spacing, 1)) > 0):
+        raise ValueError("its position, orientation, spacing or rescaling is malformed")
+    return frame

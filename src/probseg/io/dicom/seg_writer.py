@@ -1,0 +1,104 @@
+"""Writing DICOM SEG, which refers to the slices of its source series. It needs highdicom."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+
+from probseg.errors import InputError
+from probseg.io.colours import label_colour, segments_of
+from probseg.io.dicom.frames import Dataset
+from probseg.io.dicom.seg_reader import VALUE_NOTE
+from probseg.io.guards import ignoring_warnings, refusing
+from probseg.io.origin import origin_of
+from probseg.space import Grid, LabelMap
+from probseg.version import __version__
+
+_MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+)
+
+
+def check_writable(grid: Grid) -> None:
+    """Refuse, before any work, a grid for which no SEG could be written."""
+    if not origin_of(grid).slices:
+        raise InputError(
+            "A DICOM SEG refers to the slices of its source series, and these labels are not on the grid of one; "
+            "segment the DICOM folder itself, or name it with --reference FOLDER (like= in load_labels)."
+        )
+    if find_spec("highdicom") is None:
+        raise InputError("Writing DICOM SEG needs highdicom; install it with: pip install 'probseg[seg]'")
+
+
+def write(labels: LabelMap, path: Path) -> None:
+    check_writable(labels.grid)
+    import highdicom
+
+    slices, segments = origin_of(labels.grid).slices, segments_of(labels) or {1: "label 1"}
+    if min(segments) < 0:
+        raise InputError(f"A DICOM SEG has positive labels, not {min(segments)}; renumber them.")
+    numbered = np.searchsorted([0, *segments], labels.data.T).astype("u1" if len(segments) < 256 else "u2")
+    with ignoring_warnings("pydicom|highdicom"), refusing(slices[0][0], "a source that a DICOM SEG can refer to"):
+        sources = [_source(file) for file in dict.fromkeys(file for file, _ in slices)]
+        if (count := int(sources[0].get("NumberOfFrames") or 1)) > 1 and len(sources) == 1:
+            frames = np.zeros((count, *numbered.shape[1:]), numbered.dtype)
+            frames[[number for _, number in slices]] = numbered
+            numbered = frames
+        segmentation = highdicom.seg.Segmentation(
+            sources,
+            numbered,
+            "BINARY",
+            [_description(number, *segment) for number, segment in enumerate(segments.items(), 1)],
+            series_instance_uid=highdicom.UID(),
+            series_number=int(sources[0].get("SeriesNumber") or 0) % 10**6 + 1000,
+            sop_instance_uid=highdicom.UID(),
+            instance_number=1,
+            manufacturer="probseg",
+            manufacturer_model_name="probseg",
+            software_versions=__version__,
+            device_serial_number="0",
+            series_description="probseg labels, for research",
+            specific_character_set="ISO_IR 192",
+        )
+    with ignoring_warnings("pydicom|highdicom"):
+        segmentation.save_as(path)
+
+
+def _source(file: Path) -> Dataset:
+    """Anonymisers remove fields that the standard wants present, if empty."""
+    dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+    dataset.decode()
+    for keyword in _MAY_BE_EMPTY:
+        dataset.setdefault(keyword, "")
+    return dataset
+
+
+def _description(number: int, value: int, name: str) -> Any:
+    import highdicom
+    from pydicom.sr.coding import Code
+
+    tissue = Code("85756007", "SCT", "Tissue")
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        "probseg", Code("123110", "DCM", "Artificial Intelligence"), __version__
+    )
+    description = highdicom.seg.SegmentDescription(
+        number,
+        name.replace("\\", "/")[:64],
+        tissue,
+        tissue,
+        "AUTOMATIC",
+        algorithm,
+        display_color=highdicom.color.CIELabColor.from_rgb(*label_colour(value)),
+    )
+    description.SegmentDescription = f"{VALUE_NOTE}{value}"
+    return description
