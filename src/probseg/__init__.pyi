@@ -17,3 +17,9 @@ from .space import Image as Image
 from .space import LabelMap as LabelMap
 from .version import __version__ as __version__
 from .walker import random_walker as random_walker
+from .cohort import evaluate as evaluate
+from .cohort import run as run
+from .cohort import save as save
+from .io import load_result as load_result
+from .cohort import fuse as fuse
+from .cohort import validate as validate

@@ -1,11 +1,55 @@
 """The one way that probseg compiles a function."""
 
+import logging
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+PATIENCE_SECONDS = 120
+
+_log = logging.getLogger("probseg")
+
+
+class _SharedCache(FunctionCache):
+    """Numba's cache, with a lock: of the processes that miss together, one compiles and the others load its work."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._lock_path = Path(self.cache_path) / f"{function.__module__}.{function.__name__}.lock"
+        self.turn = ExitStack()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (found := super().load_overload(sig, target_context)) is not None:
+            return found
+        from filelock import FileLock
+
+        _log.info("compiling for this processor. That happens once, and takes up to a minute.")
+        with suppress(OSError, NotImplementedError):  # without the lock, work is repeated but still right
+            self.turn.enter_context(FileLock(self._lock_path, timeout=PATIENCE_SECONDS, is_singleton=True))
+        return super().load_overload(sig, target_context)
+
+
+def _cache_on_disk(dispatcher: Any) -> None:
+    """Beside the source, or if that is read-only in the user's cache folder, or in NUMBA_CACHE_DIR."""
+    try:
+        cache = dispatcher._cache = _SharedCache(dispatcher.py_func)
+    except RuntimeError:
+        _log.info("no folder can be written to keep compiled code in; set NUMBA_CACHE_DIR to compile only once.")
+        return
+    load_or_compile = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        with global_compiler_lock, cache.turn:
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_in_turn
 
 
 @overload
@@ -20,4 +64,7 @@ def kernel(function: Any = None, /, **flags: Any) -> Any:
     """
     if function is None:
         return lambda later: kernel(later, **flags)
-    return numba.njit(nogil=True, cache=True, error_model="numpy", **flags)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **flags)(function)
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        _cache_on_disk(dispatcher)
+    return dispatcher

@@ -2,17 +2,36 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from probseg.errors import InputError
+
+
+def choices_of(annotation: Any) -> list[str]:
+    """The words that a field of this type accepts, if it accepts only some."""
+    if get_origin(annotation) is Literal:
+        return [str(choice) for choice in get_args(annotation)]
+    return [choice for part in get_args(annotation) for choice in choices_of(part)]
+
+
+def _respelt(value: Any, choices: list[str]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_respelt(each, choices) for each in value]
+    return next((choice for choice in choices if isinstance(value, str) and choice == value.strip().lower()), value)
 
 
 class Options(BaseModel):
     """Subclass with `name: type = Field(default, ge=..., description="The help text.")`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_letter_case(cls, values: dict[str, Any]) -> dict[str, Any]:
+        choices = {name: choices_of(field.annotation) for name, field in cls.model_fields.items() if name in values}
+        return {name: _respelt(value, choices[name]) if choices.get(name) else value for name, value in values.items()}
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -21,6 +40,11 @@ class Options(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             raise InputError(cls._explain(error.errors()[0])) from None
+
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """Remove this class's fields from `values` and parse them, leaving the rest for others."""
+        return cls.parse({name: values.pop(name) for name in cls.model_fields if name in values})
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:

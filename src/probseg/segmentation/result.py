@@ -91,6 +91,18 @@ class Segmentation:
                 volumes[name] = int(np.count_nonzero(self.labels.data == value)) * size
         return volumes
 
+    @cached_property
+    def uncertainty(self) -> float:
+        """The mean probability that a labelled voxel's likeliest class is wrong, on an even sample of voxels."""
+        sample = tuple(slice(None, None, max(1, length // 64)) for length in self.grid.shape)
+        rows = self.probabilities.data[sample][self.labels.data[sample] != 0]
+        return float(1 - rows.max(-1).mean()) if rows.size else 0.0
+
+    def _repr_html_(self) -> str:
+        from probseg.report import notebook_view
+
+        return notebook_view(self)
+
 
 def provenance(method: str, options: Options | None = None, **more: Any) -> dict[str, Any]:
     """How a result was made, as JSON. `method` is the command's words, such as "brain segment"."""

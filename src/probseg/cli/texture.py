@@ -1,0 +1,39 @@
+"""`probseg texture maps` and `probseg texture features`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from probseg import cohort, texture
+from probseg.cli.command import Command, add_file, add_output
+from probseg.cli.display import emit
+from probseg.cli.segmenting import add_input, report_failures
+from probseg.cohort.options import SelectionOptions
+from probseg.texture.options import FeatureOptions, MapOptions
+
+
+def _maps_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file(parser, "image", "An image file or a DICOM folder.", "IMAGE")
+    add_output(parser, "FILE", "The file for the maps: .nii, .nii.gz or .zarr.")
+    add_file(parser, "--mask", "Compute only inside this mask, and clip windows to it.")
+
+
+def _maps(image: Path, output: Path, **options: Any) -> None:
+    texture.write_maps(image, output, **options)
+    emit(f"Maps: {output}")
+
+
+def _features_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
+    add_output(parser, "TABLE", "The table to write: .csv or .tsv.")
+    add_file(parser, "--mask", "Labels, each of which is a region; or a folder with a file for each case.")
+
+
+def _features(input: Path, output: Path, **options: Any) -> int:
+    status = report_failures(cohort.texture_table(input, output, **options))
+    emit(f"Table: {output}")
+    return status
+
+
+MAPS = Command(_maps, _maps_arguments, (MapOptions,))
+FEATURES = Command(_features, _features_arguments, (FeatureOptions, SelectionOptions), "cohort")

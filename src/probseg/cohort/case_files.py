@@ -1,0 +1,108 @@
+"""The further files of each case, such as its mask, and digests of all that it is computed from."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from probseg.cohort.inputs import Inputs, file_for, files_by_case
+from probseg.errors import InputError, ProbsegError
+from probseg.io import Case, cell_path, is_dicom_folder, source_files
+from probseg.io.records import digest_of
+from probseg.io.stored import find_results, result_files, result_path
+
+Files = dict[str, Any]
+"""By parameter: a path, or a tuple or mapping of paths."""
+
+OPTIONAL = ("lesion", "seeds")
+"""A folder of these need not have a file for every case."""
+
+
+def existing(name: str, value: Any) -> Any:
+    """`value` with absolute paths, since workers may run in another folder, all of which exist."""
+    if isinstance(value, Mapping):
+        return {key: existing(name, each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return tuple(existing(name, each) for each in value)
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"A cohort takes {name} as a path, not a {type(value).__name__}; save it to a file first.")
+    if not (path := Path(value).expanduser().absolute()).exists():
+        raise InputError(f"The {name} {value} does not exist; check the path.")
+    return path
+
+
+def _from_table(case: Case, name: str) -> Any:
+    if name == "mask":
+        return case.mask
+    columns = [column for column in case.extra if column.lower().startswith("channel" if name == "channels" else name)]
+    paths = [path for column in columns if name in ("channels", column.lower()) and (path := cell_path(case, column))]
+    return (tuple(paths) if name == "channels" else paths[0]) if paths else None
+
+
+def gather_files(inputs: Inputs, names: Sequence[str], given: Mapping[str, Any]) -> list[Files]:
+    """For each case, its image and its files for the parameters `names`, all checked before any work starts.
+
+    A table's cell comes before an argument. An argument that is a folder holds a file or result for each case.
+    """
+    listing, results = cache(files_by_case), cache(find_results)
+
+    def own(case: Case, name: str, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(own(case, name, each) for each in value)
+        if not isinstance(value, Path) or not value.is_dir():
+            return value
+        if name == "prior":
+            return results(value).get(case.id) or result_path(value, None if len(inputs.cases) == 1 else case.id)
+        if is_dicom_folder(value):
+            return value
+        if not (path := file_for(case.id, listing(value))) and (name not in OPTIONAL or len(inputs.cases) == 1):
+            raise InputError(f"{value} has no {name} for {case.id}; name it after the case, as in {case.id}_mask.")
+        return path
+
+    arguments = {name: existing(name, given[name]) for name in names if given.get(name)}
+
+    def files_of(case: Case) -> Files:
+        files = {"image": existing("image", case.image)}
+        for name in names:
+            listed = _from_table(case, name)
+            if value := own(case, name, arguments.get(name) if listed is None else existing(name, listed)):
+                files[name] = value
+        return files
+
+    return [files_of(case) for case in inputs.cases]
+
+
+def each_path(files: Files) -> Iterator[tuple[str, Path]]:
+    for name, value in files.items():
+        if isinstance(value, Path):
+            yield name, value
+        else:
+            for key, path in value.items() if isinstance(value, Mapping) else enumerate(value, 1):
+                yield f"{name} {key}", path
+
+
+def digests(files: Files) -> dict[str, str]:
+    """By role: the SHA-256 of the input, or of its files' digests in a row if it has several."""
+    found = {}
+    for role, path in each_path(files):
+        parts = [digest_of(file) for file in (result_files(path) if role == "prior" else source_files(path))]
+        found[role] = parts[0] if len(parts) == 1 else hashlib.sha256("".join(parts).encode()).hexdigest()
+    return found
+
+
+def without_paths(message: str, case: str, files: Files) -> str:
+    """A message fit for a report: folder and file names can identify a patient whom the case's id does not."""
+    for role, path in sorted(each_path(files), key=lambda item: -len(str(item[1]))):
+        shown = path.name if path.name.startswith(case) else f"<{role}>"
+        message = message.replace(str(path), shown).replace(f"{path.parent}{os.sep}", "").replace(path.name, shown)
+    return message
+
+
+def reason_for(error: Exception, case: str, files: Files) -> str:
+    """Why a case failed, for its row."""
+    if isinstance(error, MemoryError):
+        return "There was not enough memory; use fewer jobs or a larger machine."
+    text = str(error) if isinstance(error, ProbsegError) else f"Unexpected {type(error).__name__}: {error}"
+    return without_paths(text, case, files)

@@ -1,0 +1,139 @@
+"""`run`: one method over one case or many, into one folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from probseg import progress
+from probseg.cluster import WORKER_DIED, distribute, workers
+from probseg.cohort import bids
+from probseg.cohort.case_files import existing, gather_files, reason_for
+from probseg.cohort.inputs import CaseSource, Inputs, find_cases
+from probseg.cohort.methods import METHODS
+from probseg.cohort.options import ClusterOptions, OutputOptions, SelectionOptions
+from probseg.cohort.summary import row_of, summarise_folder
+from probseg.cohort.task import Job, Task, attempt, load_model, perform, plan, record_failure
+from probseg.errors import InputError
+from probseg.io import FilePath, check_output, reading_options
+from probseg.io.records import all_records, digest_of
+from probseg.version import __version__
+
+BIDS_SUFFIXES = {"t1": "T1w", "t2": "T2w", "pd": "PDw"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """The rows of `summary.csv` for this run's cases, their flags' messages by id, and how many were done before."""
+
+    rows: Sequence[Mapping[str, Any]]
+    flags: Mapping[str, Sequence[str]]
+    kept: int
+    report: Path
+
+    @property
+    def failed(self) -> list[Mapping[str, Any]]:
+        return [row for row in self.rows if row["status"] != "ok"]
+
+
+def _job(name: str, folder: Path, output: OutputOptions, arguments: Mapping[str, Any]) -> Job:
+    """Options and models are checked here, once, so that a wrong one stops the run rather than failing every case."""
+    method = METHODS[name]
+    options = {key: value for key, value in arguments.items() if key not in (*method.files, *method.models)}
+    parsed = resolve_name(method.options).parse(options)
+    paths = {key: existing(key, arguments[key]) for key in method.models if arguments.get(key) is not None}
+    models = {key: (path, digest_of(path)) for key, path in paths.items()}
+    for key, model in models.items():
+        load_model(method.models[key], *model)
+    if "fast" in output.export and name != "brain segment":
+        raise InputError("FAST's files hold brain tissues; export them only from brain segment.")
+    reading = dict(reading_options())
+    settings = {"version": __version__, "method": name, "options": parsed.model_dump(mode="json"), "reading": reading}
+    settings |= {"models": {key: digest for key, (_, digest) in models.items()}, "export": sorted(output.export)}
+    return Job(name, folder, options, reading, models, output, settings)
+
+
+def _check_folder(folder: Path, inputs: Inputs) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; give a folder for the results.")
+    if inputs.kind == "bids":
+        bids.check_derivatives_folder(folder)
+    for name in ("summary.csv", "report.html", "methods.txt"):
+        check_output(folder / name, {case.table for case in inputs.cases if case.table})
+
+
+def _plan_all(job: Job, inputs: Inputs, arguments: Mapping[str, Any]) -> tuple[list[Task], int]:
+    """The tasks to do, and how many cases need none."""
+    method = METHODS[job.method]
+    gathered = gather_files(inputs, method.files, arguments)
+    for case, files in zip(inputs.cases, gathered, strict=True):
+        if missing := [name for name in method.needs if name not in files and name not in job.models]:
+            raise InputError(f"{job.method} needs a {missing[0]} for {case.id}; give --{missing[0]}.")
+    tasks, kept = [], 0
+    for done, (case, files) in enumerate(zip(inputs.cases, gathered, strict=True), 1):
+        place = case.extra["place"] if inputs.kind == "bids" else ""
+        try:
+            task = plan(job, case.id, place, files, inputs.kind != "table")
+        except InputError as error:
+            if inputs.kind == "image":
+                raise
+            record_failure(job.folder, case.id, reason_for(error, case.id, files))
+            continue
+        tasks += [task] if task else []
+        kept += task is None
+        progress.step("Checking inputs", done, len(gathered))
+    return tasks, kept
+
+
+def _perform_all(tasks: Sequence[Task]) -> None:
+    def lost(task: Task) -> None:
+        record_failure(task.job.folder, task.case, WORKER_DIED)
+
+    progress.step("Cases", 0, len(tasks))
+    for done, _ in enumerate(distribute(attempt, tasks, lost), 1):
+        progress.step("Cases", done, len(tasks))
+
+
+def run(
+    method: str,
+    source: CaseSource,
+    folder: FilePath,
+    *,
+    client: Any = None,
+    threads: int | None = None,
+    **arguments: Any,
+) -> Run:
+    """Run a method on every case of `source`, skipping those that `folder` already holds unchanged.
+
+    Of many cases, a bad one fails alone, with the reason in its row. A single image raises instead.
+
+    Args:
+        method: The command's words: "brain segment", "texture predict", "texture search", "skin segment" or "walk".
+        source: An image, a DICOM folder, a folder of images, a BIDS data set, a case table, or `Case`s with paths.
+        client: A Dask client to run on, in place of `jobs` or `scheduler`.
+        threads: Threads for each case.
+        **arguments: The method's files, as paths, and its options; and the fields of `ClusterOptions`,
+            `SelectionOptions` and `OutputOptions`.
+    """
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}; choose among {', '.join(map(repr, METHODS))}.")
+    cluster, selection = ClusterOptions.take(arguments), SelectionOptions.take(arguments)
+    folder = Path(folder).expanduser().absolute()
+    job = _job(method, folder, OutputOptions.take(arguments), arguments)
+    suffix = BIDS_SUFFIXES.get(job.settings["options"].get("contrast"), "T1w") if method == "brain segment" else None
+    in_place = isinstance(source, str | Path) and Path(source).resolve() == folder.resolve()
+    outputs = {folder / name for record in all_records(folder).values() for name in record["files"]} if in_place else ()
+    inputs = find_cases(source, selection, suffix, outputs)
+    _check_folder(folder, inputs)
+    tasks, kept = _plan_all(job, inputs, arguments)
+    if tasks:
+        with workers(cluster.jobs, cluster.scheduler, client, threads):
+            if inputs.kind == "image":
+                list(distribute(perform, tasks))
+            else:
+                _perform_all(tasks)
+    stored = summarise_folder(folder)
+    records = [stored[case.id] for case in inputs.cases]
+    flags = {record["id"]: [flag["message"] for flag in record.get("flags", ())] for record in records}
+    return Run([row_of(record) for record in records], flags, kept, folder / "report.html")

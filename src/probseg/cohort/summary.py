@@ -1,0 +1,95 @@
+"""What a result folder says as a whole: `summary.csv`, `report.html` and `methods.txt`, all from its records."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from probseg.cohort import bids
+from probseg.cohort.methods import METHODS
+from probseg.io import write_table
+from probseg.io.records import Record, all_records, is_finished, write_text
+from probseg.io.results import writing_to
+from probseg.report import cohort_page
+
+UNFINISHED = "Its files are incomplete; run it again."
+
+
+def page_name(case: str) -> str:
+    return f"reports/{case}.html"
+
+
+def thumbnail_name(case: str) -> str:
+    return f"reports/{case}.jpg"
+
+
+def row_of(record: Record) -> dict[str, Any]:
+    """A case's row of `summary.csv`."""
+    row = {"id": record["id"], "status": record["status"], "reason": record.get("reason", "")}
+    if record["status"] != "ok":
+        return row | {"reason": row["reason"] or UNFINISHED}
+    row["flags"] = " ".join(dict.fromkeys(flag["code"] for flag in record["flags"]))
+    row |= {f"volume_{name}_{record['volume_unit']}": volume for name, volume in record["volumes"].items()}
+    row |= {name: record[name] for name in ("confidence", "uncertainty") if record[name] is not None}
+    row |= {name: value for name, value in record["measurements"].items() if name not in row}
+    return row | ({"edited": True} if record["provenance"].get("edited") else {})
+
+
+def methods_text(finished: Iterable[Record]) -> str:
+    """A paragraph for each distinct way in which the results were made, then the papers to cite."""
+    provenances = [record["provenance"] for record in finished]
+    keys = ("method", "version", "options", "model")
+    ways = Counter(json.dumps([provenance.get(key) for key in keys]) for provenance in provenances)
+    paragraphs, papers = [], {}
+    for way, count in ways.most_common():
+        name, version, options, model = json.loads(way)
+        method = METHODS.get(name)
+        settings = ", ".join(f"{key} = {json.dumps(value)}" for key, value in (options or {}).items())
+        paragraphs.append(
+            f"{method.text if method else 'Images were segmented'}, using probseg {version} "
+            f"({name}; {count} image{'s' * (count > 1)}{f'; model {model}' if model else ''})."
+            + (f" Options: {settings}." if settings else "")
+        )
+        if method:
+            papers[method.paper] = None
+    if edited := sum(bool(provenance.get("edited")) for provenance in provenances):
+        paragraphs.append(f"{edited} of the results were then corrected interactively.")
+    return "\n\n".join([*paragraphs, *(f"probseg extends the method of: {paper}" for paper in papers)])
+
+
+def _natural_order(record: Record) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", record["id"]))]
+
+
+def summarise_folder(folder: Path) -> dict[str, Record]:
+    """Rewrite the folder's summaries, and return its records by id. A lock lets the tasks of a job array all do so."""
+    from filelock import FileLock
+
+    with writing_to(folder):
+        (folder / "records").mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "records" / ".lock"):
+            return _summarise(folder)
+
+
+def _summarise(folder: Path) -> dict[str, Record]:
+    records = sorted(all_records(folder).values(), key=_natural_order)
+    finished = {record["id"]: record for record in records if is_finished(folder, record)}
+    for record in records:
+        if record["status"] == "ok" and record["id"] not in finished:
+            record["status"] = "unfinished"
+    rows = [row_of(record) for record in records]
+    methods = methods_text(finished.values())
+    write_table(rows, folder / "summary.csv", ("id", "status"))
+    write_text(folder / "methods.txt", methods + "\n")
+    if len(rows) == len(finished) == 1:
+        page = (folder / page_name(records[0]["id"])).read_text("utf-8")
+    else:
+        thumbnails = {case: (folder / thumbnail_name(case)).read_bytes() for case in finished}
+        flags = {case: record["flags"] for case, record in finished.items()}
+        page = cohort_page(rows, flags, thumbnails, methods)
+    write_text(folder / "report.html", page)
+    if placed := [record for record in finished.values() if record["place"]]:
+        bids.describe_derivatives(folder, {key: name for record in placed for key, name in record["names"].items()})
+    return {record["id"]: record for record in records}

@@ -1,0 +1,21 @@
+import os
+import subprocess
+import sys
+
+PROGRAM = """
+from probseg.compiled import kernel
+
+@kernel
+def double(value):
+    return 2 * value
+
+print(double(21), len(double.stats.cache_misses))
+"""
+
+
+def test_processes_that_start_together_compile_once(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, tmp_path / "program.py"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    started = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) for _ in range(3)]
+    assert sorted(process.communicate()[0].strip() for process in started) == ["42 0", "42 0", "42 1"]
