@@ -39,11 +39,15 @@ def solve_walk(
     sigma: float | None,
     tolerance: float,
     guesses: Sequence[np.ndarray | None] | None = None,
+    widen: float = 1.0,
 ) -> tuple[float, Convergence]:
-    """Fill the zeros of `out` (class axis first) with the probabilities. Returns the sigma used, and how it went."""
+    """Fill the zeros of `out` (class axis first) with the probabilities. Returns the sigma used, and how it went.
+
+    Without a `sigma`, the default is taken `widen` times. `guesses` are probabilities to start from, by class.
+    """
     layout, seeds = Layout(problem.inside.shape), problem.seeds
     weights = differences(problem.values, problem.spacing, problem.inside, layout)
-    sigma = sigma or estimate_sigma(weights)
+    sigma = sigma or widen * estimate_sigma(weights)
     pull = sum((part for part in problem.pulls if part is not None), 0.0)
     lattice = Lattice.build(layout, to_weights(weights, sigma), problem.inside & (seeds == 0), pull)
     hierarchy = build_hierarchy(lattice.graph(lattice.condense(lattice.source(seeds > 0, pull))))

@@ -1,6 +1,6 @@
 """The public random walker: from the caller's image, seeds, mask and prior to a `Segmentation`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -74,8 +74,8 @@ def random_walker(
     width = settings.sigma or (float(start.measurements.get("sigma", 0)) if isinstance(start, Segmentation) else None)
     guesses = _guesses(start, image, classes, box)
     width, convergence = solve_walk(problem, boxed, width, settings.tolerance, guesses)
-    labels = np.zeros(inside.shape, marks.data.dtype if max(classes.names) <= np.iinfo(marks.data.dtype).max else int)
-    labels[box] = np.array(list(classes.names), labels.dtype)[likeliest(boxed)] * problem.inside
+    labels = np.zeros(inside.shape, label_type(marks.data, max(classes.names)))
+    labels[box] = np.array(list(classes.names), labels.dtype)[_likeliest(boxed)] * problem.inside
     undecided = inside[box] & ~problem.inside
     if undecided.any():
         boxed[:, undecided] = 1 / len(boxed)
@@ -90,7 +90,12 @@ def random_walker(
     )
 
 
-def likeliest(probabilities: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+def label_type(labels: np.ndarray, largest: int) -> np.dtype:
+    """The type of the caller's `labels`, if it can hold `largest`."""
+    return labels.dtype if largest <= np.iinfo(labels.dtype).max else np.dtype(np.int64)
+
+
+def _likeliest(probabilities: np.ndarray) -> np.ndarray:
     """`argmax` over the first axis, without the transposed copy that NumPy makes for it."""
     best = np.zeros(probabilities[0].shape, np.min_scalar_type(len(probabilities)))
     top = probabilities[0]

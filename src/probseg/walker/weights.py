@@ -10,7 +10,7 @@ FLOOR = 1e-10
 """Added to every weight, so that no edge cuts a voxel off entirely."""
 CLIP = 0.9
 """For the default sigma, differences are clipped at this quantile of those that are not zero."""
-SCALE = 0.5
+SCALE = 0.3
 """The default sigma as a multiple of the clipped differences' root mean square."""
 NO_EDGE = -1.0
 
