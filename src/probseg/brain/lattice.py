@@ -1,0 +1,109 @@
+"""The even lattice of voxels that the model is fitted to, and the coarse cells in which it varies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probseg.brain.scan import Scan
+from probseg.space import Grid, Image
+from probseg.space.resample import mapped_indices, sample
+from probseg.stats.mrf import Neighbours, neighbours
+
+VOXELS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Voxels to fit to: a row of `indices` each, and a column in the rest.
+
+    Attributes:
+        values: A row per channel.
+        priors: A row per tissue, in ascending order of level.
+        typical: For each tissue, how far the voxel counts as an example of it.
+        flatness: From 1 in even surroundings to 0 on an edge, where a voxel is unlikely to be pure.
+    """
+
+    indices: np.ndarray
+    values: np.ndarray
+    priors: np.ndarray
+    typical: np.ndarray
+    flatness: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Sample":
+        columns = (each[..., chosen] for each in (self.values, self.priors, self.typical, self.flatness))
+        return Sample(self.indices[chosen], *map(np.ascontiguousarray, columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A coarse `grid` with its `centres` in millimetres, the cell `of` each voxel, and those `used` by any or beside one."""
+
+    grid: Grid
+    centres: np.ndarray
+    of: np.ndarray
+    used: np.ndarray
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.of, values, len(self.centres)).reshape(self.grid.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """The `voxels` with their neighbourhood, their `cells`, and how far anatomy `leans` towards WM at each."""
+
+    voxels: Sample
+    hood: Neighbours
+    cells: Cells
+    leans: np.ndarray
+
+
+def in_cells(grid: Grid, coarse: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The scale and shift that take voxel indices to fractional indices of a coarser grid with the same axes."""
+    matrix = np.linalg.inv(coarse.affine) @ grid.affine
+    return matrix.diagonal()[:3], matrix[:3, 3]
+
+
+def _cells(places: np.ndarray, coarse: Grid) -> Cells:
+    of = np.ravel_multi_index(tuple(np.rint(places).astype(int).T), coarse.shape, "clip")
+    held = np.zeros(coarse.shape, bool)
+    held.flat[of] = True
+    for axis in range(3):
+        held = held | np.roll(held, 1, axis) | np.roll(held, -1, axis)
+    return Cells(coarse, mapped_indices(coarse, np.diag([*coarse.spacing, 1])), of, np.flatnonzero(held))
+
+
+def thinning(scan: Scan) -> tuple[slice, ...]:
+    """The slices that leave about `VOXELS` of the mask, evenly in space."""
+    millimetres = np.cbrt(np.count_nonzero(scan.mask) * scan.grid.voxel_size / VOXELS)
+    strides = np.maximum(np.rint(millimetres / scan.grid.spacing), 1)
+    return tuple(slice(None, None, int(stride)) for stride in strides)
+
+
+def _flatness(values: np.ndarray, indices: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    steps, last = np.diag(np.maximum(np.rint(1 / spacing), 1).astype(int)), np.subtract(values.shape, 1)
+    slopes = sum(
+        (values[tuple(np.minimum(indices + step, last).T)] - values[tuple(np.maximum(indices - step, 0).T)]) ** 2
+        for step in steps
+    )
+    return 1 / (1 + slopes / (np.median(slopes) + np.float32(1e-6)))
+
+
+def lay_lattice(scan: Scan, volumes: list[np.ndarray], priors: np.ndarray, lean: Image, mixed: bool) -> Lattice:
+    """`priors` are those at the voxels that `thinning` leaves; `lean` lies on the cells' grid.
+
+    Voxels that are exactly 0 were blanked, and deep nuclei are no fair example of a tissue, so neither is typical.
+    """
+    thinned = thinning(scan)
+    indices = np.argwhere(scan.mask[thinned]) * [part.step for part in thinned]
+    scale, shift = in_cells(scan.grid, lean.grid)
+    places = indices * scale + shift
+    leans = sample(lean, places, None)[:, 0]
+    seen = np.all([channel.values[tuple(indices.T)] != 0 for channel in scan.channels], axis=0)
+    voxels = Sample(
+        indices,
+        np.array([volume[tuple(indices.T)] for volume in volumes]),
+        priors,
+        np.array([seen, *[seen * (1 - np.abs(leans))] * 2], np.float32),
+        _flatness(volumes[0], indices, scan.grid.spacing) if mixed else np.ones_like(leans),
+    )
+    return Lattice(voxels, neighbours(scan.mask[thinned], scan.grid[thinned].spacing), _cells(places, lean.grid), leans)

@@ -1,0 +1,126 @@
+"""The masked voxels in the form that the fit works on, and the way back to the input's grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from probseg.errors import InputError
+from probseg.space import Grid, Image, align, bounding_box, canonical
+
+FEWEST_VOXELS = 500
+
+
+def upright(image: Image) -> Image:
+    """A view whose axes run to the top, front and right, so that no result depends on how a file stores them.
+
+    In this order the usual NIfTI file is contiguous in memory.
+    """
+    turned = canonical(image)
+    return Image(turned.data.T, Grid(turned.grid.shape[::-1], turned.grid.affine[:, [2, 1, 0, 3]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One image's `values`, (intensity - `offset`) / `scale` inside the mask and 0 outside it."""
+
+    values: np.ndarray
+    offset: float
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The `box` round the mask, cut from the `upright` form (`whole`) of the input's grid (`source`).
+
+    Attributes:
+        mask: The voxels to fit and classify, which never include those of the `lesion`.
+        repaired: How many voxels were not finite, or absurd, and took their neighbours' value.
+        dropped: How many such voxels had no sound neighbour, and left the mask.
+    """
+
+    source: Grid
+    whole: Grid
+    box: tuple[slice, ...]
+    grid: Grid
+    mask: np.ndarray
+    lesion: np.ndarray | None
+    channels: tuple[Channel, ...]
+    repaired: int = 0
+    dropped: int = 0
+
+    def restored(self, data: np.ndarray, channels: tuple[str, ...] = ()) -> Image:
+        """`data`, which lies on `whole` with any channels first, as an image on the input's grid."""
+        return align(Image(np.moveaxis(data, 0, -1) if channels else data, self.whole, channels), self.source)
+
+    @property
+    def brain(self) -> np.ndarray:
+        return self.mask if self.lesion is None else self.mask | self.lesion
+
+
+def _scaled(data: np.ndarray, mask: np.ndarray, what: str) -> tuple[Channel, np.ndarray]:
+    """The channel, and its unsound voxels: not finite, negative in a magnitude image, or far outside the range."""
+    rows = data[mask]
+    sample = rows[:: 1 + len(rows) // 100_000].astype(float)
+    sample = sample[np.isfinite(sample)]
+    least, low, high = np.percentile(sample, [0.5, 10, 99]) if sample.size else (0, 0, 0)
+    if not high > least or (not high > low and low > 0):
+        raise InputError(f"The {what} is constant or not finite inside the mask; check the file and the mask.")
+    # A field multiplies intensities that count from zero, which those of a standardised image do not.
+    offset = float(least) if low < 0 else 0.0
+    scale, span = float(high - offset), high - (least if offset else low)
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = ((rows - np.float64(offset)) / scale).astype(np.float32) if offset else rows / np.float32(scale)
+        sound = (scaled >= (-1 if offset else 0)) & (scaled <= 1 + max(3 * span / scale, 1))
+    values, unsound = np.zeros(mask.shape, np.float32), np.zeros(mask.shape, bool)
+    values[mask] = scaled
+    if not sound.all():
+        unsound[mask] = ~sound
+        values[unsound] = 0
+    return Channel(values, offset, scale), unsound
+
+
+def _repair(values: np.ndarray, unsound: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Give unsound voxels the mean of their sound neighbours, in place. Returns the indices of those with none."""
+    places = np.argwhere(unsound) if unsound.any() else np.empty((0, 3), int)
+    sums, counts = np.zeros(len(places)), np.zeros(len(places))
+    for step in product((-1, 0, 1), repeat=3):
+        there = tuple(np.clip(places + step, 0, np.subtract(mask.shape, 1)).T)
+        sums += values[there]
+        counts += mask[there] & ~unsound[there]
+    values[tuple(places.T)] = sums / np.maximum(counts, 1)
+    return places[counts == 0]
+
+
+def _require_enough(mask: np.ndarray) -> None:
+    if (count := np.count_nonzero(mask)) < FEWEST_VOXELS:
+        raise InputError(
+            f"The mask leaves {count} usable voxels, and three tissues need at least {FEWEST_VOXELS}; "
+            "give a mask of the whole brain."
+        )
+
+
+def prepare(images: Sequence[Image], mask: np.ndarray, lesion: np.ndarray | None = None) -> Scan:
+    """The voxels in `mask` of `images`, which share a grid."""
+    whole = upright(Image(mask if lesion is None else mask | lesion, images[0].grid))
+    box = bounding_box(whole.data)
+    inside = np.array(whole.data[box], order="C")
+    if lesion is not None:
+        lesion = upright(Image(lesion, images[0].grid)).data[box]
+        inside &= ~lesion
+    _require_enough(inside)
+    usable, channels, unsound_anywhere = inside.copy(), [], np.zeros_like(inside)
+    for number, image in enumerate(images):
+        channel, unsound = _scaled(upright(image).data[box], inside, f"channel {number}" if number else "scan")
+        usable[tuple(_repair(channel.values, unsound, inside).T)] = False
+        unsound_anywhere |= unsound
+        channels.append(channel)
+    _require_enough(usable)
+    dropped = np.count_nonzero(inside) - np.count_nonzero(usable)
+    if dropped:
+        channels = [replace(channel, values=channel.values * usable) for channel in channels]
+    repaired = np.count_nonzero(unsound_anywhere) - dropped
+    return Scan(
+        images[0].grid, whole.grid, box, whole.grid[box], usable, lesion, tuple(channels), int(repaired), int(dropped)
+    )
