@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,8 +27,12 @@ class _SharedCache(FunctionCache):
         self.turn = ExitStack()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        if (found := super().load_overload(sig, target_context)) is not None:
-            return found
+        # Numba would first import all that it needs to compile, which doubles a command's start-up. Code that is
+        # already compiled needs only the runtime.
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            if (found := self._load_overload(sig, target_context)) is not None:
+                return found
         from filelock import FileLock
 
         _log.info("compiling for this processor. That happens once, and takes up to a minute.")

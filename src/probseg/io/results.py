@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -119,9 +118,9 @@ def _describe(result: Segmentation) -> dict[str, Any]:
         "measurements": dict(result.measurements),
         "tables": dict(result.tables),
         "prior": dict(result.prior) if isinstance(result.prior, Mapping) else None,
-        "histogram": result.histogram and asdict(result.histogram),
-        "convergence": asdict(result.convergence),
-        "flags": [asdict(flag) for flag in result.flags],
+        "histogram": result.histogram and vars(result.histogram),
+        "convergence": vars(result.convergence),
+        "flags": [vars(flag) for flag in result.flags],
         "provenance": dict(result.provenance),
     }
 

@@ -12,6 +12,8 @@ Row = Mapping[str, Any]
 
 OUTLIER_SCORE = 3.5
 """Iglewicz and Hoaglin's limit for the distance from the median, in robust standard deviations."""
+QUARTILE = 0.6745
+"""A normal distribution's quartiles, in standard deviations from its median."""
 FEWEST_FOR_OUTLIERS = 8
 
 
@@ -30,13 +32,14 @@ def find_outliers(rows: Sequence[Row]) -> dict[str, list[str]]:
     outliers: dict[str, list[str]] = {}
     for name, by_case in _columns(rows).items():
         values = np.array(list(by_case.values()), float)
-        if name.startswith("volume_") and values.min() > 0:
-            values = np.log(values)  # sizes are skewed: twice the median is as odd as half of it
-        apart = np.abs(values - np.median(values))
-        spread = 1.4826 * np.median(apart)
-        if len(values) >= FEWEST_FOR_OUTLIERS and spread > 0:
-            for case in np.array(list(by_case))[apart > OUTLIER_SCORE * spread].tolist():
-                outliers.setdefault(case, []).append(name)
+        if len(values) < FEWEST_FOR_OUTLIERS or name in ("confidence", "uncertainty"):  # those count as doubt already
+            continue
+        low, median, high = np.percentile(values, [25, 50, 75])
+        # Each side has its own spread, so that the long side of a skewed column is not all called odd.
+        below, above = (max(side, (high - low) / 2) / QUARTILE for side in (median - low, high - median))
+        odd = (values < median - OUTLIER_SCORE * below) | (values > median + OUTLIER_SCORE * above)
+        for case in np.array(list(by_case))[odd & (high > low)].tolist():
+            outliers.setdefault(case, []).append(name)
     return outliers
 
 

@@ -34,6 +34,7 @@ def _templates() -> Any:
         lstrip_blocks=True,
     )
     templates.filters["figure"] = figure
+    templates.globals["units"] = {"ml": "mL", "mm2": "mm²", "px": "px"}
     return templates
 
 

@@ -79,7 +79,7 @@ def _resized(pixels: np.ndarray, size: tuple[int, int], method: Picture.Resampli
     return Picture.fromarray(np.ascontiguousarray(pixels)).resize(size, method)
 
 
-def thumbnail(result: Segmentation, height: int = 112) -> bytes:
+def thumbnail(result: Segmentation, height: int = 130) -> bytes:
     """The middle of each plane with outlines, side by side, as a JPEG."""
     shade, labels = backdrop(result), upright(result.labels)[0]
     panels = []
@@ -100,13 +100,13 @@ def map_figure(value: Image | LabelMap, plane: Plane) -> dict[str, Any]:
     """The middle slice of a further map, in colour, with the legend or the range that the colours stand for."""
     values = plane.cut(upright(value)[0], plane.middle)
     if isinstance(value, LabelMap):
-        pixels = np.full((*values.shape, 3), 24, "u1")
-        for label in np.unique(values[values != 0]).tolist():
-            pixels[values == label] = label_colour(label)
+        shown = np.unique(values)
+        colours = np.array([label_colour(label) if label else (24, 24, 24) for label in shown.tolist()], "u1")
+        pixels = colours.take(np.searchsorted(shown, values), axis=0)
         legend = [(name, label_colour(label)) for label, name in value.names.items() if label != 0]
         return {"url": data_url(encode(pixels)), "legend": legend, "range": None}
     values = values[..., 0] if value.channels else values
     low, high = _span(values[values != 0])
     ramp = np.column_stack([np.interp(np.arange(256), np.linspace(0, 255, len(HEAT)), part) for part in HEAT.T])
-    pixels = ramp.astype("u1")[_to_bytes(values, low, high)]
+    pixels = ramp.astype("u1").take(_to_bytes(values, low, high), axis=0)
     return {"url": data_url(encode(pixels)), "legend": [], "range": (low, high)}
