@@ -4,6 +4,7 @@ from .cases import class_names as class_names
 from .cases import read_cases as read_cases
 from .cases import read_names as read_names
 from .colours import label_colour as label_colour
+from .export import holds_labels as holds_labels
 from .export import write_image as write_image
 from .labels import load_labels as load_labels
 from .labels import load_mask as load_mask
@@ -27,7 +28,10 @@ from .paths import is_image as is_image
 from .settings import read_settings as read_settings
 from .sources import Source as Source
 from .sources import load as load
+from .sources import load_as_stored as load_as_stored
+from .sources import source_files as source_files
 from .stored import load_result as load_result
 from .streams import gzip_file as gzip_file
+from .summary import describe as describe
 from .tables import read_table as read_table
 from .tables import write_table as write_table

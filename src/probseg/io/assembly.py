@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from probseg.io.choices import choose_volume, chosen
+from probseg.io.choices import choose_volume
 from probseg.io.origin import Origin
 from probseg.space import Grid, Image, LabelMap
 
@@ -72,7 +72,7 @@ def assemble(
     if data.ndim > 3:
         data = data.reshape(*data.shape[:3], -1, order="F")
         # Another program may have cut channels out and kept the record, which then names nothing.
-        if len(channels) != data.shape[-1] or (len(channels) > 1 and chosen.get().volume is not None):
+        if len(channels) != data.shape[-1]:
             channels, count = (), data.shape[-1]
             data = data[..., choose_volume(path, count)]
             data = data.copy(order="F") if count > 1 else data

@@ -62,20 +62,29 @@ def _flag(header: Mapping[str, str], *names: str) -> bool:
     return any(header.get(name, "")[:1] in ("T", "t", "1") for name in names)
 
 
-def read(path: Path) -> Image | LabelMap:
+def _header(path: Path) -> tuple[dict[str, str], Path, int]:
+    """The fields, and the file and offset of the voxels."""
     with path.open("rb") as file:
         lines = header_lines(path, file, lambda line: line.lstrip().startswith("ElementDataFile"))
         header = {key.strip(): text.strip() for key, _, text in (line.partition("=") for line in lines)}
         start = file.tell()
     if missing := {"DimSize", "ElementType", "ElementDataFile"} - header.keys():
         raise ValueError(f"its header has no {min(missing)}")
+    name = header["ElementDataFile"]
+    return (header, path, start) if name.upper() == "LOCAL" else (header, data_file(path, name), 0)
+
+
+def files_of(path: Path) -> tuple[Path, Path]:
+    return path, _header(path)[1]
+
+
+def read(path: Path) -> Image | LabelMap:
+    header, source, start = _header(path)
     shape = [int(length) for length in header["DimSize"].split()]
     ndim, components = len(shape), int(header.get("ElementNumberOfChannels", 1))
     if not 2 <= ndim <= 7 or not _flag({"BinaryData": "True"} | header, "BinaryData"):
         raise InputError(f"{path} is not a binary image of two or more dimensions; save it again with ITK.")
-    local = header["ElementDataFile"].upper() == "LOCAL"
-    source = path if local else data_file(path, header["ElementDataFile"])
-    data = np.moveaxis(_voxels(source, header, start if local else 0, (components, *shape)), 0, -1)
+    data = np.moveaxis(_voxels(source, header, start, (components, *shape)), 0, -1)
     spatial = min(ndim, 3)
     axes = _numbers(header, ("TransformMatrix", "Rotation", "Orientation"), np.eye(ndim)).T
     axes = axes * _numbers(header, ("ElementSpacing", "ElementSize"), np.ones(ndim))

@@ -23,7 +23,7 @@ _PAIRED = {".hdr": ".img", ".img": ".hdr"}
 
 
 def read(path: Path) -> Image | LabelMap:
-    header_path, data_path = _pair(path)
+    header_path, data_path = files_of(path)
     with open_bytes(header_path) as file:
         header = fields.parse_header(file.read(540))
         shape, dtype, colours = _layout(path, header)
@@ -46,7 +46,7 @@ def _byte_order(header: np.void) -> str:
     return header.dtype["sizeof_hdr"].str[0]
 
 
-def _pair(path: Path) -> tuple[Path, Path]:
+def files_of(path: Path) -> tuple[Path, Path]:
     """The header's file and the voxels' file, which for `.nii` are one."""
     own = ending(path)
     if own[:4] not in _PAIRED:

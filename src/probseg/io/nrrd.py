@@ -36,15 +36,24 @@ _COLOURS = {"rgb-color": "RGB", "rgba-color": "RGBA", "3-color": "RGB", "4-color
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
-def read(path: Path) -> Image | LabelMap:
+def _header(path: Path) -> tuple[dict[str, Any], Path, int]:
+    """The fields, and the file and offset of the voxels."""
     with path.open("rb") as file:
         header = nrrd.read_header(list(header_lines(path, file, lambda line: not line)))
         start = file.tell()
     if missing := {"type", "sizes", "encoding"} - header.keys():
         raise ValueError(f"its header has no {min(missing)}")
     detached = header.get("data file", header.get("datafile"))
-    source = data_file(path, detached) if detached else path
-    data = _voxels(source, header, 0 if detached else start)
+    return (header, data_file(path, detached), 0) if detached else (header, path, start)
+
+
+def files_of(path: Path) -> tuple[Path, Path]:
+    return path, _header(path)[1]
+
+
+def read(path: Path) -> Image | LabelMap:
+    header, source, start = _header(path)
+    data = _voxels(source, header, start)
     spatial, affine = _geometry(path, header, data.ndim)
     others = [axis for axis in range(data.ndim) if axis not in spatial]
     data = data.transpose(*spatial, *others)

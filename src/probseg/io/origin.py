@@ -19,7 +19,7 @@ class Origin:
         affine: The grid's affine when it was read; the fields below hold only while it is unchanged.
         nifti: The header's geometry fields and version, never its text.
         slices: For DICOM, the file and frame number of each slice, in the grid's order.
-        frame_of_reference: For DICOM, the UID of the space that its positions are in.
+        uids: For DICOM, those of the series and of its frame of reference, by which labels refer to it.
         note: The JSON that probseg stored in the file.
     """
 
@@ -27,7 +27,7 @@ class Origin:
     affine: np.ndarray | None = None
     nifti: Mapping[str, Any] | None = None
     slices: tuple[tuple[Path, int], ...] = ()
-    frame_of_reference: str = ""
+    uids: frozenset[str] = frozenset()
     note: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from probseg.errors import InputError
 from probseg.io import memory
 from probseg.io.guards import refusing
-from probseg.io.paths import case_name, format_of, is_dicom_file
+from probseg.io.paths import FilePath, case_name, ending, format_of, is_dicom_file
 from probseg.space import Grid, Image, LabelMap
 
 Source = Any
@@ -46,6 +46,21 @@ def load(source: Source, *, spacing: memory.Spacing = None, channel_axis: int | 
     if not np.allclose(scaled.spacing, image.grid.spacing, rtol=1e-3):
         raise InputError(f"The spacing {spacing} contradicts the image's own ({image.grid}); leave it out.")
     return image
+
+
+def load_as_stored(source: Source, **options: Any) -> Image | LabelMap:
+    """As `load`, but a file that names its labels or segments gives a `LabelMap`."""
+    with applying(options):
+        return read(source)
+
+
+def source_files(path: FilePath) -> list[Path]:
+    """The files whose bytes decide an image: a header with its data, and otherwise `path` itself."""
+    path = Path(path)
+    if ending(path).removesuffix(".gz") not in (".hdr", ".img", ".mhd", ".nhdr", ".seg.nhdr"):
+        return [path]
+    with refusing(path, "a valid header"):
+        return list(import_module(f"probseg.io.{format_of(path)}").files_of(path))
 
 
 def has_grid(source: Source) -> bool:

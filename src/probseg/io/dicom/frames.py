@@ -145,7 +145,7 @@ def frames_of(path: Path, dataset: Dataset) -> list[Frame]:
     # Older multi-frame files give one position, and only a dose grid says where its other frames lie.
     first, offsets = _frame(storage, 0, series, levels[0]), decimals(dataset, "GridFrameOffsetVector")
     if len(offsets) != len(levels) or not (first.position and first.orientation):
-        return [first._replace(number=number, position=()) for number in range(len(levels))]
+        return [first._replace(number=number, position=(), time=(*first.time, number)) for number in range(len(levels))]
     normal = np.cross(first.orientation[:3], first.orientation[3:])
     return [
         first._replace(number=number, position=tuple(first.position + normal * (offset - offsets[0])))

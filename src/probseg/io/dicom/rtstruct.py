@@ -11,7 +11,7 @@ import numpy as np
 from probseg.errors import InputError, warn
 from probseg.io.assembly import LPS
 from probseg.io.dicom.frames import Dataset, decimals, text
-from probseg.io.dicom.series import check_frame_of_reference
+from probseg.io.dicom.series import check_source
 from probseg.io.guards import truncated
 from probseg.io.origin import origin_of
 from probseg.io.segments import Segment, choose_segments, listed, paint
@@ -42,7 +42,13 @@ def read_structures(path: Path, dataset: Dataset, like: Grid | None) -> LabelMap
             f"{path} is an RTSTRUCT, which holds contours ({listed(segments)}), not voxels; give the series that they "
             "were drawn on with --reference FOLDER (like= in Python), and choose with --segment NAME."
         )
-    check_frame_of_reference(path, {text(item, "ReferencedFrameOfReferenceUID") for item in described}, like)
+    sources = {
+        text(series, "SeriesInstanceUID")
+        for space in dataset.get("ReferencedFrameOfReferenceSequence", ())
+        for study in space.get("RTReferencedStudySequence", ())
+        for series in study.get("RTReferencedSeriesSequence", ())
+    }
+    check_source(path, sources | {text(item, "ReferencedFrameOfReferenceUID") for item in described}, like)
     segments = choose_segments(path, segments)
     pieces = (piece for segment in segments for piece in _pieces(path, segment, closed[segment.key], like))
     origin = origin_of(like)

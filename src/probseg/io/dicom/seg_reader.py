@@ -9,9 +9,9 @@ import numpy as np
 
 from probseg.errors import InputError, warn
 from probseg.io.assembly import LPS, completed
-from probseg.io.dicom.frames import Dataset, Frame, frames_of, group, levels_of
+from probseg.io.dicom.frames import Dataset, Frame, frames_of, group, levels_of, text
 from probseg.io.dicom.pixels import stored_values
-from probseg.io.dicom.series import SAME_PLACE, check_frame_of_reference, plane_axes, stacks_of, tolerance
+from probseg.io.dicom.series import SAME_PLACE, check_source, plane_axes, stacks_of, tolerance
 from probseg.io.guards import check_size
 from probseg.io.origin import Origin
 from probseg.io.segments import Segment, choose_segments, paint
@@ -24,7 +24,8 @@ _MAX_SLICES = 20_000
 
 def read_segmentation(path: Path, dataset: Dataset, like: Grid | None) -> LabelMap:
     frames = frames_of(path, dataset)
-    check_frame_of_reference(path, {frames[0].frame_of_reference}, like)
+    sources = {text(item, "SeriesInstanceUID") for item in dataset.get("ReferencedSeriesSequence", ())}
+    check_source(path, {frames[0].frame_of_reference, *sources}, like)
     if len(stacks_of(frames)) > 1:
         raise InputError(f"{path} has frames with different orientations or spacings; export it on one grid.")
     grid, slices = _grid(path, frames, like)

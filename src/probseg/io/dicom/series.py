@@ -53,7 +53,7 @@ def _alike(one: tuple, other: tuple) -> bool:
 def _volumes_of(path: Path, stack: list[Frame]) -> list[list[Frame]]:
     """A stack whose every position comes k times is k volumes, each in order along the normal."""
     if not (stack[0].position and stack[0].orientation):
-        return [[frame] for frame in sorted(stack, key=lambda frame: (frame.time, frame.number))]
+        return [[frame] for frame in sorted(stack, key=lambda frame: frame.time)]
     heights = np.array([frame.position for frame in stack]) @ plane_axes(stack[0])[:, 2]
     order = np.argsort(heights)
     places = [
@@ -170,12 +170,15 @@ def read_series(path: Path, frames: Sequence[Frame]) -> Image:
     )
     affine = LPS @ completed(axes, positions[0])
     slices = () if uneven else tuple((frame.storage.path, frame.number) for frame in frames)
-    origin = Origin(files, affine, slices=slices, frame_of_reference=first.frame_of_reference)
+    origin = Origin(files, affine, slices=slices, uids=frozenset({first.series.uid, first.frame_of_reference} - {""}))
     return Image(values.T, Grid(values.T.shape, affine, "mm" if first.spacing else "px", origin))
 
 
-def check_frame_of_reference(path: Path, stated: set[str], like: Grid | None) -> None:
-    """Positions in two frames of reference cannot be compared, however well they seem to fit."""
-    theirs = origin_of(like).frame_of_reference if like else ""
-    if theirs and (stated := stated - {""}) and theirs not in stated:
-        raise InputError(f"{path} was drawn on another scan (its frame of reference differs); give its source series.")
+def check_source(path: Path, uids: set[str], like: Grid | None) -> None:
+    """Labels must name the image's frame of reference or its series, however well their positions seem to fit.
+
+    Either will do: some programs give their contours a frame of reference of their own.
+    """
+    theirs = origin_of(like).uids if like else frozenset()
+    if theirs and any(uids) and theirs.isdisjoint(uids):
+        raise InputError(f"{path} was drawn on another scan (its series and frame of reference differ); give that one.")
