@@ -1,7 +1,7 @@
-"""The one probabilistic atlas: build it from labelled cases, register it to a scan, and apply it."""
+"""Registration, and probabilistic atlases averaged from labelled cases."""
 
-from probseg.atlas.average import Atlas, build_atlas
+from probseg.atlas.average import Atlas, build_atlas, class_shares
 from probseg.atlas.registration import Registration, Search, centre_of_mass, register
 from probseg.atlas.warp import invert
 
-__all__ = ["Atlas", "Registration", "Search", "build_atlas", "centre_of_mass", "invert", "register"]
+__all__ = ["Atlas", "Registration", "Search", "build_atlas", "centre_of_mass", "class_shares", "invert", "register"]

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from probseg import io
 from probseg.brain.head import NO_BRAIN, place_in_head, zones
-from probseg.brain.morphology import dilated, filled, largest_part
+from probseg.brain.morphology import dilated, filled
 from probseg.brain.outline import SPACING, outline
 from probseg.brain.placement import POOR, coarse_brain, place
 from probseg.brain.template import icbm152

@@ -1,14 +1,14 @@
 """Finding a brain template's place in a masked scan, whatever its contrast, size or stated orientation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
 
 from probseg.atlas import Registration, Search, centre_of_mass, register
 from probseg.segmentation import Flag
-from probseg.space import Image, bounding_box, canonical
+from probseg.space import Grid, Image, bounding_box, canonical
 from probseg.space.resample import grid_at, mapped_indices, resample
 
 SURE = 0.7
@@ -49,6 +49,13 @@ def is_turned(registration: Registration) -> bool:
     return bool((np.diag(linear) < 0.6 * np.linalg.norm(linear, axis=1)).any())
 
 
+def roomy_grid(grid: Grid, spacing: float) -> Grid:
+    """`grid` at another spacing, with 12 mm more on every side, so that a brain cut to its box has an outline."""
+    coarse, margin, shift = grid_at(grid, spacing), round(12 / spacing), np.eye(4)
+    shift[:3, 3] = -margin
+    return Grid(tuple(np.add(coarse.shape, 2 * margin)), coarse.affine @ shift)
+
+
 def coarse_brain(image: Image, mask: np.ndarray, spacing: float) -> Image:
     """Two channels on an upright grid round the mask: the share of "brain", and "intensity" times that share.
 
@@ -59,10 +66,7 @@ def coarse_brain(image: Image, mask: np.ndarray, spacing: float) -> Image:
     low, high = np.percentile(values[inside], [1, 99]).astype(np.float32) if inside.any() else (0, 1)
     scaled = np.where(inside, (np.clip(values, low, high, dtype=np.float32) - low) / ((high - low) or 1), 0)
     brain, intensity = (canonical(Image(each, image.grid[box])) for each in (inside, scaled))
-    grid = grid_at(brain.grid, spacing)
-    margin = np.eye(4)
-    margin[:3, 3] = -6
-    grid = replace(grid, shape=tuple(np.add(grid.shape, 12)), affine=grid.affine @ margin)
+    grid = roomy_grid(brain.grid, spacing)
     return Image(np.stack([resample(each, grid).data for each in (brain, intensity)], -1), grid, ("brain", "intensity"))
 
 
