@@ -36,7 +36,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A coarse `grid` with its `centres` in millimetres, the cell `of` each voxel, and those `used` by any or beside one."""
+    """A coarse `grid`, its `centres` in millimetres, the cell `of` each voxel, and the cells near any (`used`)."""
 
     grid: Grid
     centres: np.ndarray

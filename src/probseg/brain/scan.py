@@ -71,7 +71,7 @@ def _scaled(data: np.ndarray, mask: np.ndarray, what: str) -> tuple[Channel, np.
     offset = float(least) if low < 0 else 0.0
     scale, span = float(high - offset), high - (least if offset else low)
     with np.errstate(over="ignore", invalid="ignore"):
-        scaled = ((rows - np.float64(offset)) / scale).astype(np.float32) if offset else rows / np.float32(scale)
+        scaled = ((rows - np.float64(offset)) / scale).astype(np.float32)
         sound = (scaled >= (-1 if offset else 0)) & (scaled <= 1 + max(3 * span / scale, 1))
     values, unsound = np.zeros(mask.shape, np.float32), np.zeros(mask.shape, bool)
     values[mask] = scaled

@@ -1,12 +1,13 @@
 """Fitting the tissue model to a masked scan."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from probseg.brain.contrast import ASCENDING, Contrast, observed_contrast, stated_contrast
 from probseg.brain.denoise import denoised, noise_level
-from probseg.brain.lattice import lay_lattice, thinning
+from probseg.brain.lattice import Lattice, lay_lattice, thinning
 from probseg.brain.levels import Levels
 from probseg.brain.nuclei import template_lean
 from probseg.brain.options import BrainOptions
@@ -15,14 +16,29 @@ from probseg.brain.priors import TissuePriors
 from probseg.brain.rounds import alternate
 from probseg.brain.scan import Scan
 from probseg.brain.shading import Shading, fit_shading
+from probseg.errors import FitError
 from probseg.progress import step
-from probseg.segmentation import Convergence
+from probseg.segmentation import Convergence, Flag
 from probseg.space import Grid, Image
 from probseg.space.resample import grid_at, resample
 
 CELL_MM = 4.0
 SAMPLE_VOXELS = 20_000
 PRIOR_FLOOR = np.float32(0.02)
+NAMING_ML = 250.0
+"""Some part of the atlas resembles almost any smaller block of voxels."""
+DOUBTFUL_BLUR = 0.2
+NOISE_LEFT = 0.42
+"""The share of the noise's deviation that denoising leaves."""
+
+DISAGREES = Flag(
+    "contrast",
+    "The atlas suggests another contrast than the one assumed, but fits too loosely to decide, so GM and WM may be "
+    "swapped; look at the result, and state the contrast.",
+)
+MISLEADS = Flag(
+    "no_atlas", "The tissues do not lie where the atlas expects them, so they are named by their brightness alone."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,28 +61,68 @@ class TissueFit:
     convergence: Convergence
 
 
-def _named(scan: Scan, priors: TissuePriors, stated: str) -> tuple[Contrast, np.ndarray | None]:
-    """The contrast, and the priors on the lattice in its order; None if they cannot be used.
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """The first stage's outcome. `guidance` holds each tissue's prior and the lean in every cell, channels last."""
 
-    An atlas that fits poorly may confirm the stated contrast, but not overrule it.
-    """
-    assumed, thinned = stated_contrast(stated), thinning(scan)
-    if not priors.informative:
-        return assumed, None
+    contrast: Contrast
+    guidance: np.ndarray
+    lattice: Lattice
+    shading: Shading
+
+
+def _first_stage(
+    scan: Scan, volumes: list[np.ndarray], contrast: Contrast, rows: np.ndarray, guidance: Image, options: BrainOptions
+) -> _Start:
+    lattice = lay_lattice(scan, volumes, rows, Image(guidance.channel("lean"), guidance.grid), options.partial_volume)
+    chosen = np.sort(np.random.default_rng(0).permutation(rows.shape[1])[:SAMPLE_VOXELS])
+    shading = fit_shading(lattice.voxels.take(chosen), scan.grid, contrast.sign, options)
+    return _Start(contrast, guidance.data, lattice, shading)
+
+
+def _without_atlas(
+    scan: Scan, volumes: list[np.ndarray], options: BrainOptions, flags: tuple[Flag, ...] = ()
+) -> _Start:
+    contrast, cells = replace(stated_contrast(options.contrast), flags=flags), grid_at(scan.grid, CELL_MM)
+    rows = np.ones((3, np.count_nonzero(scan.mask[thinning(scan)])), np.float32)
+    flat = np.tile(np.array([1, 1, 1, 0], np.float32), (*cells.shape, 1))
+    return _first_stage(scan, volumes, contrast, rows, Image(flat, cells, (*ASCENDING, "lean")), options)
+
+
+def _with_atlas(scan: Scan, volumes: list[np.ndarray], priors: TissuePriors, options: BrainOptions) -> _Start:
+    """An atlas may always confirm a contrast. It names one only in much of a brain, and overrules only if it fits."""
+    thinned, cells = thinning(scan), grid_at(scan.grid, CELL_MM)
     maps, mask = priors.on(scan.grid[thinned]), scan.mask[thinned]
     rows = {name: maps.channel(name)[mask] + PRIOR_FLOOR for name in ASCENDING}
     values = scan.channels[0].values[thinned][mask]
-    observed = observed_contrast(values, np.array(list(rows.values())) * (values != 0), stated)
-    agrees = (observed.sign, observed.tissues) == (assumed.sign, assumed.tissues)
-    if priors.quality is not None and priors.quality < POOR and not agrees:
-        return assumed, None
-    return observed, np.array([rows[name] for name in observed.tissues])
+    contrast = observed_contrast(values, np.array(list(rows.values())) * (values != 0), options.contrast)
+    assumed, registration = stated_contrast(options.contrast), priors.registration
+    large = np.count_nonzero(scan.mask) * scan.grid.voxel_size > 1000 * NAMING_ML
+    fits = registration is None or (large and registration.quality >= POOR)
+    agrees = (contrast.sign, contrast.tissues) == (assumed.sign, assumed.tissues)
+    if not (agrees or fits or (large and options.contrast == "auto")):
+        return _without_atlas(scan, volumes, options, (DISAGREES,))
+    lean = np.zeros(cells.shape, np.float32)
+    if options.deep_nuclei and registration and fits and contrast.tissues == ASCENDING:
+        lean = resample(template_lean(), cells, registration.transform, antialias=False).data
+    coarse = priors.on(cells)
+    guidance = np.stack([*(coarse.channel(name) + PRIOR_FLOOR for name in contrast.tissues), lean], axis=-1)
+    ordered = np.array([rows[name] for name in contrast.tissues])
+    return _first_stage(scan, volumes, contrast, ordered, Image(guidance, cells, (*contrast.tissues, "lean")), options)
 
 
-def _lean(priors: TissuePriors, cells: Grid, wanted: bool) -> Image:
-    if not wanted or priors.registration is None or priors.registration.quality < POOR:
-        return Image(np.zeros(cells.shape, np.float32), cells)
-    return resample(template_lean(), cells, priors.registration.transform, antialias=False)
+def _start(scan: Scan, volumes: list[np.ndarray], priors: TissuePriors, options: BrainOptions) -> _Start:
+    """From the atlas, unless the tissues then come out blurred and are far sharper without it."""
+    if not priors.informative:
+        return _without_atlas(scan, volumes, options)
+    guided = _with_atlas(scan, volumes, priors, options)
+    if (blur := guided.shading.levels.blur.max()) < DOUBTFUL_BLUR:
+        return guided
+    with suppress(FitError):
+        free = _without_atlas(scan, volumes, options, (MISLEADS,))
+        if free.shading.levels.blur.max() < blur / 2:
+            return free
+    return guided
 
 
 def _unevenness(levels: Levels, noise: float) -> float:
@@ -84,22 +140,13 @@ def fit_tissues(scan: Scan, priors: TissuePriors, options: BrainOptions) -> Tiss
         for channel, noise in zip(scan.channels, noises, strict=True)
     ]
     step("Estimating the bias field")
-    contrast, rows = _named(scan, priors, options.contrast)
-    cells = grid_at(scan.grid, CELL_MM)
-    if rows is None:
-        rows = np.ones((3, np.count_nonzero(scan.mask[thinning(scan)])), np.float32)
-        expected = np.ones((*cells.shape, 3), np.float32)
-    else:
-        expected = np.stack(list(map(priors.on(cells).channel, contrast.tissues)), axis=-1) + PRIOR_FLOOR
-    lean = _lean(priors, cells, options.deep_nuclei and contrast.tissues == ASCENDING)
-    lattice = lay_lattice(scan, volumes, rows, lean, options.partial_volume)
-    chosen = np.sort(np.random.default_rng(0).permutation(rows.shape[1])[:SAMPLE_VOXELS])
-    shading = fit_shading(lattice.voxels.take(chosen), scan.grid, contrast.sign, options)
+    start = _start(scan, volumes, priors, options)
+    lattice, shading, cells = start.lattice, start.shading, start.lattice.cells.grid
     corrected = shading.corrected(volumes)
     noise = float(np.linalg.norm(noises * shading.direction))
-    unevenness = _unevenness(shading.levels, noise * (0.7 if options.denoise else 1))
+    unevenness = _unevenness(shading.levels, noise * (NOISE_LEFT if options.denoise else 1))
     local = alternate(corrected[tuple(lattice.voxels.indices.T)], lattice, shading.levels, unevenness, options)
-    fields = np.concatenate([local.means.T.reshape(expected.shape), expected, unevenness * lean.data[..., None]], -1)
-    return TissueFit(
-        scan, contrast, shading, corrected[scan.mask], local.overall, noise, cells, fields, local.convergence
-    )
+    fields = np.concatenate([local.means.T.reshape(*cells.shape, 3), start.guidance], axis=-1)
+    fields[..., -1] *= unevenness
+    values = corrected[scan.mask]
+    return TissueFit(scan, start.contrast, shading, values, local.overall, noise, cells, fields, local.convergence)

@@ -19,7 +19,7 @@ Rows = dict[str, np.ndarray]
 
 @kernel(fastmath=True)
 def _expand(out: np.ndarray, fields: np.ndarray, mask: np.ndarray, cells: np.ndarray, parts: np.ndarray) -> None:
-    """Interpolate `fields` at the mask's voxels. Index i of an axis lies `parts[axis, i]` past cell `cells[axis, i]`."""
+    """Interpolate `fields` at the mask's voxels. Index i lies `parts[axis, i]` past cell `cells[axis, i]`."""
     length, channels = fields.shape[2], fields.shape[3]
     line, row = np.empty(length * channels, np.float32), 0
     for x in range(mask.shape[0]):
