@@ -1,0 +1,11 @@
+from .binning import Binning as Binning
+from .mapping import TextureMaps as TextureMaps
+from .mapping import maps as maps
+from .model.prediction import predict as predict
+from .model.stored import Model as Model
+from .model.stored import load_model as load_model
+from .model.training import train as train
+from .model.unusual import search as search
+from .names import FEATURES as FEATURES
+from .options import FeatureOptions as FeatureOptions
+from .options import MapOptions as MapOptions
