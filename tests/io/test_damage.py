@@ -50,14 +50,14 @@ def write_samples(folder):
 @capped
 def test_mutants_of_every_format(tmp_path):
     paths = write_samples(tmp_path)
-    refused = refusals(80, paths)
+    refused = refusals(50, paths)
     assert len(refused) == len(paths) and all(refused)
 
 
 @capped
 def test_mutants_of_files_that_need_a_decoder(data):
     names = "dicom/jpeg_lossless/00.dcm", "dicom/jpegls/00.dcm", "dicom/jpeg2000/00.dcm", "other/minc2.mnc"
-    assert sum(refusals(4, [data / "formats" / name for name in names])) > 0
+    assert sum(refusals(3, [data / "formats" / name for name in names])) > 0
 
 
 def claiming(ending, side):

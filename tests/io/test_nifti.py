@@ -28,7 +28,7 @@ def test_a_result_keeps_the_geometry_of_its_source_but_not_its_text(tmp_path, ki
     source.to_filename(tmp_path / "a.nii")
     with collect_warnings() as warnings:
         image = probseg.load(tmp_path / "a.nii")
-    assert bool(warnings) == (bool(qform) == bool(sform))
+    assert bool(warnings) == ((qform, sform) != (1, 0))
     io.write_image(labels_on(image.grid), tmp_path / "b.nii")
     before, after = (nibabel.load(tmp_path / name).header for name in ("a.nii", "b.nii"))
     for name in [*GEOMETRY.split(), "pixdim", "xyzt_units", "sizeof_hdr"]:

@@ -46,6 +46,15 @@ def test_a_seg_with_empty_slices_returns_to_its_source(tmp_path, source, used):
     np.testing.assert_array_equal(probseg.load_labels(tmp_path / "seg.dcm", image).data, data)
 
 
+def test_a_seg_refers_to_the_frames_of_an_enhanced_source(tmp_path):
+    image = probseg.load(write_enhanced(tmp_path / "a.dcm", right_handed()))
+    io.write_image(labels_on(image.grid), tmp_path / "seg.dcm")
+    sources = pydicom.dcmread(tmp_path / "a.dcm").PerFrameFunctionalGroupsSequence
+    for frame in pydicom.dcmread(tmp_path / "seg.dcm").PerFrameFunctionalGroupsSequence:
+        number = frame.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber
+        assert frame.PlanePositionSequence == sources[number - 1].PlanePositionSequence
+
+
 @pytest.mark.parametrize("kind", ["FRACTIONAL", "LABELMAP"])
 def test_other_kinds_of_seg_are_read(tmp_path, image, kind):
     from probseg.io.dicom.seg_writer import _description, _source
@@ -168,7 +177,7 @@ def test_real_labels_lie_on_their_series(data):
     "name",
     [
         "tilt_no_extension",
-        "oblique_small_slope",
+        "per_slice_slope",
         "jpegls",
         "enhanced_ct.dcm",
         "enhanced_mr_siemens.dcm",

@@ -56,10 +56,20 @@ def pixels(picture: PIL.Image.Image, as_labels: bool = False) -> np.ndarray:
     picture.load()
     if picture.getexif().get(_ORIENTATION, 1) != 1:
         picture = ImageOps.exif_transpose(picture)
-    if picture.mode not in _KEPT_MODES and not (as_labels and picture.mode == "P"):
+    if as_labels and picture.mode == "P":
+        picture = _indices_or_colours(picture)
+    elif picture.mode not in _KEPT_MODES:
         picture = picture.convert({"1": "L", "PA": "RGBA"}.get(picture.mode, "RGB"))
     data = np.array(picture)
     return data.astype(data.dtype.newbyteorder("="), copy=False)
+
+
+def _indices_or_colours(picture: PIL.Image.Image) -> PIL.Image.Image:
+    """A palette's indices are labels, unless an editor has sorted it so that black or clear is no longer first."""
+    coloured = picture.convert("RGBA")
+    indices, colours = np.asarray(picture), np.asarray(coloured)
+    blank = ~colours[..., :3].any(axis=2) if colours[..., 3].all() else colours[..., 3] == 0
+    return coloured if blank.any() and indices[blank].all() else picture
 
 
 def _is_deep_colour(picture: PIL.Image.Image) -> bool:

@@ -14,15 +14,20 @@ from probseg.io.output import atomic
 from probseg.io.paths import FilePath
 
 _DELIMITERS = ",;\t|"
+_END = "\uffff"  # no character; a quotation mark that is left open swallows it
 _TITLE_ROWS = 50
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def _rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                raise csv.Error("a quoted cell runs on to the end of the file")
             if any(cells := [_unquoted(cell.strip()) for cell in cells]):
                 yield reader.line_num, cells
     except csv.Error as error:

@@ -9,7 +9,7 @@ import pydicom
 
 from probseg.errors import InputError
 from probseg.io.colours import label_colour, segments_of
-from probseg.io.dicom.frames import Dataset
+from probseg.io.dicom.frames import Dataset, group, levels_of
 from probseg.io.dicom.seg_reader import VALUE_NOTE
 from probseg.io.guards import ignoring_warnings, refusing
 from probseg.io.origin import origin_of
@@ -50,10 +50,10 @@ def write(labels: LabelMap, path: Path) -> None:
     numbered = np.searchsorted([0, *segments], labels.data.T).astype("u1" if len(segments) < 256 else "u2")
     with ignoring_warnings("pydicom|highdicom"), refusing(slices[0][0], "a source that a DICOM SEG can refer to"):
         sources = [_source(file) for file in dict.fromkeys(file for file, _ in slices)]
-        if (count := int(sources[0].get("NumberOfFrames") or 1)) > 1 and len(sources) == 1:
-            frames = np.zeros((count, *numbered.shape[1:]), numbered.dtype)
-            frames[[number for _, number in slices]] = numbered
-            numbered = frames
+        if "FrameOfReferenceUID" not in sources[0] and len(slices) > 1:
+            raise InputError(f"{slices[0][0]} has no frame of reference for a DICOM SEG to name; write .seg.nrrd.")
+        if enhanced := len(sources) == 1 and "PerFrameFunctionalGroupsSequence" in sources[0]:
+            _keep_frames(sources[0], [number for _, number in slices])
         segmentation = highdicom.seg.Segmentation(
             sources,
             numbered,
@@ -70,6 +70,8 @@ def write(labels: LabelMap, path: Path) -> None:
             series_description="probseg labels, for research",
             specific_character_set="ISO_IR 192",
         )
+    if enhanced:
+        _restore_frame_numbers(segmentation, [number for _, number in slices])
     with ignoring_warnings("pydicom|highdicom"):
         segmentation.save_as(path)
 
@@ -81,6 +83,23 @@ def _source(file: Path) -> Dataset:
     for keyword in _MAY_BE_EMPTY:
         dataset.setdefault(keyword, "")
     return dataset
+
+
+def _keep_frames(dataset: Dataset, numbers: list[int]) -> None:
+    """Make an enhanced file what highdicom expects: one volume, with spacing and orientation in the shared groups."""
+    levels = levels_of(dataset, int(dataset.NumberOfFrames))
+    for keyword in "PixelMeasuresSequence", "PlaneOrientationSequence":
+        setattr(dataset.SharedFunctionalGroupsSequence[0], keyword, [group(levels[numbers[0]], keyword)])
+    dataset.PerFrameFunctionalGroupsSequence = [levels[number][0] for number in numbers]
+    dataset.NumberOfFrames = len(numbers)
+
+
+def _restore_frame_numbers(segmentation: Dataset, numbers: list[int]) -> None:
+    for frame in segmentation.PerFrameFunctionalGroupsSequence:
+        for derivation in frame.DerivationImageSequence:
+            for source in derivation.SourceImageSequence:
+                if "ReferencedFrameNumber" in source:
+                    source.ReferencedFrameNumber = numbers[source.ReferencedFrameNumber - 1] + 1
 
 
 def _description(number: int, value: int, name: str) -> Any:
