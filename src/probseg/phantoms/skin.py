@@ -80,15 +80,19 @@ def _ink(rgb: np.ndarray, lesion: np.ndarray, rng: np.random.Generator) -> np.nd
 def _sticker(rgb: np.ndarray, lesion: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     side, clear = max(lesion.shape), _clear_of(lesion)
     for _ in range(rng.integers(1, 3)):
-        angle, radius = rng.uniform(0, 7), side * rng.uniform(0.12, 0.45)
-        x, y = (0.5 + rng.uniform(0.42, 0.75) * np.array([np.cos(angle), np.sin(angle)])) * lesion.shape[::-1]
+        angle, radius = rng.uniform(0, 7), side * rng.uniform(0.12, 0.6)
+        x, y = (0.5 + rng.uniform(0.35, 0.75) * np.array([np.cos(angle), np.sin(angle)])) * lesion.shape[::-1]
         distance = cv2.magnitude(*map(np.ascontiguousarray, np.broadcast_arrays(*_offsets(rgb.shape, x, y))))
         radius = min(radius, distance[clear < 0.03 * side].min(initial=np.inf))
-        orange = rng.random() < 0.25  # the colour that is nearest to a lesion's, so drawn more often
+        orange = rng.random() < 0.3  # the colour that is nearest to a lesion's, so drawn more often
         shade = rng.uniform((8, 170, 190), (28, 255, 255)) if orange else rng.uniform((20, 70, 130), (172, 255, 255))
         colour = cv2.cvtColor(shade.astype(np.uint8)[None, None], cv2.COLOR_HSV2RGB)[0, 0]
-        weave = 1 - np.abs(rng.uniform(0, 0.12) * smooth_noise(rgb.shape, 60, rng))
-        rgb = _painted(rgb, (radius - distance).clip(0, 1), cv2.merge([weave * level for level in colour]))
+        weave = rng.uniform(0, 0.1) * smooth_noise(rgb.shape, rng.integers(40, 130), rng)
+        rgb = _painted(
+            rgb,
+            (radius - distance).clip(0, 1),
+            cv2.merge([level + weave * (330.0 - level) for level in colour.tolist()]),
+        )
     return rgb
 
 

@@ -38,7 +38,9 @@ def _spread(rgb: np.ndarray, known: np.ndarray) -> np.ndarray:
     """A smooth picture that follows `rgb` where it is `known`, and bridges the rest."""
     weight = resized(known.astype(np.float32), (24, 32))[..., None]
     values = np.dstack([resized(rgb * known[..., None].astype(np.float32), (24, 32)), weight])
-    mixed = sum(share * cv2.GaussianBlur(values, (0, 0), sigma) for share, sigma in ((1, 2), (1e-2, 5), (1e-4, 16)))
+    mixed: np.ndarray = np.sum(
+        [share * cv2.GaussianBlur(values, (0, 0), sigma) for share, sigma in ((1, 2), (1e-2, 5), (1e-4, 16))], 0
+    )
     return resized(np.ascontiguousarray(mixed[..., :3] / mixed[..., 3:]), known.shape) + 1
 
 
@@ -58,9 +60,17 @@ def example(rgb: np.ndarray, lesion: np.ndarray, known: np.ndarray) -> Example:
     lit = cv2.erode((light > 0.7 * np.median(light[near])).view(np.uint8), np.ones((9, 9), np.uint8)) > 0
     bare = lit & (away > 1)
     skin = np.median(rgb[near], axis=0)
-    if bare.mean() < 0.2 or lit[near].mean() < 0.85 or start.min() < 3 or (inside.shape[::-1] - stop).min() < 3:
+    if (
+        skin.max() < 80
+        or bare.mean() < 0.2
+        or lit[near].mean() < 0.85
+        or start.min() < 3
+        or (inside.shape[::-1] - stop).min() < 3
+    ):
         return Example(rgb, mask, box, skin)
     ratio = rgb / _spread(rgb, bare) - 1
+    if ratio[bare].std() > 0.2:  # what passed for skin holds a rim or a mat of hair
+        return Example(rgb, mask, box, skin)
     to_edge = cv2.distanceTransform(np.pad(lit | (away < 1), 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     pigment = ratio * ((1.6 - away).clip(0, 1) * (to_edge / 4).clip(0, 1))[..., None]
     texture = ratio * bare[..., None]
@@ -91,17 +101,29 @@ def _warped(values: np.ndarray, placement: np.ndarray, outside: int | None = Non
     return cv2.warpAffine(values, placement, (SIDE, SIDE), None, flags, border, (outside or 0,) * 3)
 
 
-def _reframed(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A part of the photograph itself: nearly all of it, the lesion with a margin, or less than the lesion."""
+def _framing(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A window's middle and extent: the whole, the lesion with a margin or without, cut on one side, or beside it."""
     frame = np.array(case.mask.shape[1::-1])
     middle, size = case.box
-    kind = rng.random()
-    if kind < 0.35:
-        extent, middle = frame * rng.uniform(0.85, 1, 2), frame * rng.normal(0.5, 0.05, 2)
-    else:
-        margin = _between(rng, 1.25, 2.8) if kind < 0.7 else _between(rng, 0.7, 1.2)
-        extent = np.maximum((size + size.mean()) / 2 * margin * rng.uniform(0.85, 1.15, 2), 24)
-        middle = middle + extent * rng.normal(0, 0.18 if 0.62 < kind < 0.8 else 0.06, 2)
+    kind = rng.choice(["whole", "margin", "filled", "cut", "beside"], p=[0.3, 0.28, 0.22, 0.12, 0.08])
+    if kind in ("cut", "beside"):
+        axis, forwards = rng.integers(2), rng.random() < 0.5
+        start, stop = frame * rng.uniform(0, 0.1, 2), frame * rng.uniform(0.9, 1, 2)
+        past = size[axis] * (rng.uniform(-0.4, 0.1) if kind == "cut" else 0.6)
+        (start if forwards else stop)[axis] = middle[axis] + (past if forwards else -past)
+        if (stop - start).min() > 40:
+            return (start + stop) / 2, np.minimum(stop - start, (stop - start).min() * rng.uniform(1, 2))
+    if kind not in ("margin", "filled"):
+        return frame * rng.normal(0.5, 0.05, 2), frame * rng.uniform(0.85, 1, 2)
+    margin = _between(rng, 1.25, 2.8) if kind == "margin" else _between(rng, 0.7, 1.25)
+    extent = np.maximum((size + size.mean()) / 2 * margin * rng.uniform(0.85, 1.15, 2), 24)
+    return middle + extent * rng.normal(0, rng.choice([0.05, 0.05, 0.15]), 2), extent
+
+
+def _reframed(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A part of the photograph itself, turned where there is room."""
+    frame = np.array(case.mask.shape[1::-1])
+    middle, extent = _framing(case, rng)
     extent = np.minimum(extent, frame)
     middle = middle.clip(extent / 2, frame - extent / 2)
     angle = rng.uniform(0, 7) if np.hypot(*extent) / 2 < np.minimum(middle, frame - middle).min() else 0
@@ -110,27 +132,29 @@ def _reframed(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.n
 
 
 def _transplanted(layered: Sequence[Example], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """One case's lesion, at any size and strength, on another's skin; or no lesion at all."""
-    case, host, tint = (layered[index] for index in rng.integers(len(layered), size=3))
-    assert case.pigment is not None and host.texture is not None and tint.pigment is not None
+    """One case's lesion, at any size, place and strength, on another's skin; or no lesion at all."""
+    case, host, third = (layered[index] for index in rng.integers(len(layered), size=3))
+    assert case.pigment is not None and host.texture is not None and third.pigment is not None
     extent = rng.uniform(0.8, 1.2, 2) * _between(rng, 100, 400)
     view = _warped(host.texture, _placement(rng.uniform(0, KEPT_SIDE, 2), extent, rng.uniform(0, 7)))
     view = (view * np.float32(1 / _UNIT) - 1) * np.float32(_between(rng, 0.6, 1.8)) + 1
-    present = rng.random() > 0.08
-    if present and rng.random() < 0.5:  # a broad, faint tan with the grain of real pigment, which is not a lesion
-        under = _placement(tint.box[0], tint.box[1] * _between(rng, 0.5, 1.5), rng.uniform(0, 7))
-        density = np.log(np.maximum(_warped(tint.pigment, under, _UNIT), 8) * np.float32(1 / _UNIT))
-        view *= np.exp(density * min(1, rng.uniform(0.03, 0.13) / (float(np.sqrt(np.square(density).mean())) + 1e-6)))
     mask = np.zeros((SIDE, SIDE, 2), np.uint8)
-    if present:
+    if rng.random() > 0.08:
         share = _between(rng, 0.07, 0.7)
-        extent = case.box[1].mean() / share * rng.uniform(0.8, 1.2, 2)
-        middle = case.box[0] + extent * rng.normal(0, 0.11, 2).clip(-0.3, 0.3)
-        placement = _placement(middle, extent, rng.uniform(0, 7))
-        strength = ((np.arange(256) / _UNIT) ** _between(rng, 0.45, 1.2)).astype(np.float32)
+        if share < 0.3 and rng.random() < 0.4:  # a broad, faint tan with the grain of real pigment, yet no lesion
+            under = _placement(third.box[0], third.box[1] * _between(rng, 0.5, 1.3), rng.uniform(0, 7))
+            density = np.log(np.maximum(_warped(third.pigment, under, _UNIT), 8) * np.float32(1 / _UNIT))
+            view *= np.exp(density * rng.uniform(0.03, 0.1) / max(float(np.sqrt(np.square(density).mean())), 0.1))
+        extent = case.box[1].mean() / share * rng.uniform(0.75, 1.3, 2)
+        placement = _placement(case.box[0], extent, rng.uniform(0, 7))
+        offset = rng.normal(0, 0.11, 2).clip(-0.3, 0.3)
+        if rng.random() < 0.25:  # towards the edge, or over it
+            offset[0] = 0.5 - share * rng.uniform(0, 0.7)
+        placement[:, 2] += placement[:, :2] @ offset * SIDE
+        strength = ((np.arange(256) / _UNIT) ** _between(rng, 0.5, 1.2)).astype(np.float32)
         view *= cv2.LUT(_warped(case.pigment, placement, _UNIT), strength)
         mask = _warped(case.mask, placement, 0)
-    return cv2.convertScaleAbs(cv2.transform(view, np.diag((case.skin + tint.skin) / 2))), mask
+    return cv2.convertScaleAbs(cv2.transform(view, np.diag((case.skin + third.skin) / 2))), mask
 
 
 def _weathered(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -145,11 +169,11 @@ def _weathered(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _rephotographed(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The view through another camera: its saturation, tone curve, cast, uneven light and focus."""
-    saturation = _between(rng, 0.7, 1.3)
+    """The view through another camera: its saturation, tone curve, cast, uneven light, noise and focus."""
+    saturation = _between(rng, 0.7, 1.3) if rng.random() > 0.015 else 0
     view = cv2.transform(view, saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.02, (3, 3)))
     gains = np.exp(rng.normal(0, rng.choice([0.04, 0.15]), 3) + rng.normal(-0.08, 0.15))
-    if rng.random() < 0.12:
+    if rng.random() < 0.1:
         gains *= np.array([0.7, 0.58, 0.5]) ** rng.uniform(0.6, 1.6)  # darker skin
     curve = 180 * (np.arange(256)[:, None] / 180) ** _between(rng, 0.7, 1.4) * gains
     view = cv2.LUT(view, curve.clip(0, 255).astype(np.uint8)[None])
@@ -158,21 +182,24 @@ def _rephotographed(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         radius = ((x**2 + y[:, None] ** 2) / 2).clip(0, 1) ** rng.uniform(0.9, 2)
         light = 1 - rng.uniform(-0.1, 0.65) * radius + rng.normal(0, 0.05) * x
         view = cv2.multiply(view, cv2.merge([light, light, light ** rng.uniform(0.9, 1.2)]), dtype=cv2.CV_8U)
+    if rng.random() < 0.1:
+        view = cv2.add(view, rng.standard_normal(view.shape, np.float32) * _between(rng, 0.7, 5), dtype=cv2.CV_8U)
     return cv2.GaussianBlur(view, (0, 0), rng.uniform(0.4, 1.2)) if rng.random() < 0.3 else view
 
 
 def _random_view(
     examples: Sequence[Example], layered: Sequence[Example], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    if moved := bool(layered) and rng.random() < 0.38:
+    if moved := bool(layered) and rng.random() < 0.34:
         view, mask = _transplanted(layered, rng)
     else:
-        view, mask = _reframed(examples[rng.integers(len(examples))], rng)
+        view, mask = _reframed(examples[int(rng.integers(len(examples)))], rng)
     if rng.random() < (0.5 if moved else 0.12):
         view = _weathered(view, rng)
+    lesion = mask[..., 0] > 127
     for kind, draw in CLUTTER.items():
-        if rng.random() < _CLUTTER_CHANCE[kind]:
-            view = draw(view, mask[..., 0] > 127, rng)
+        if rng.random() < _CLUTTER_CHANCE[kind] * (1 if lesion.any() else 1.7):
+            view = draw(view, lesion, rng)
     view = _rephotographed(view, rng)
     if rng.random() < 0.5:
         view, mask = cv2.transpose(view), cv2.transpose(mask)

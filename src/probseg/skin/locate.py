@@ -16,11 +16,8 @@ Classifier = Callable[[np.ndarray], np.ndarray]
 MARGINS = (1.5, 2.0, 2.7)
 """The sides of the close views, in lesion diameters."""
 
-FOUND = 0.35
+FOUND = 0.5
 """A lesion is looked for wherever the first probability passes this."""
-
-CORE = 0.9
-"""The first close look is at the part above this share of the peak, since mottled skin can join a lesion weakly."""
 
 WORKING_SIDE = 192
 
@@ -84,24 +81,24 @@ def _close_look(classify: Classifier, rgb: np.ndarray, box: np.ndarray) -> Look:
 
 
 def _candidate(first: np.ndarray, marked: np.ndarray | None, ruled_out: np.ndarray | None) -> np.ndarray:
-    """Where to look closely: under the marks if there are any, else at the surest part of the main region."""
+    """Where to look closely: under the marks if there are any, else at the main region."""
     found = first > FOUND
     if marked is not None:
         marks = touched(marked, first.shape)
         return joined(marks | found, marks)
-    core = main_region(first, max(FOUND, CORE * first.max()))
+    main = main_region(first, FOUND)
     if ruled_out is None:
-        return core
+        return main
     wrong = joined(found, touched(ruled_out, first.shape))
     # A scribble on the main region may trim it or reject it, so the next best stays in view too.
-    return joined(found, core | main_region(first * ~wrong, CORE)) if (wrong & core).any() else core
+    return main | main_region(first * ~wrong, FOUND) if (wrong & main).any() else main
 
 
-def _widened(classify: Classifier, rgb: np.ndarray, box: np.ndarray) -> Look:
+def _widened(classify: Classifier, rgb: np.ndarray, box: np.ndarray, marked: np.ndarray | None) -> Look:
     """The close look at a box, which is drawn again for as long as the lesion turns out to be larger."""
     look = _close_look(classify, rgb, box)
     for _ in range(3):
-        region = main_region(look.probability, 0.5)
+        region = _candidate(look.probability, None if marked is None else marked[look.window], None)
         if not region.any():
             break
         box = _box(region, look.window)
@@ -126,5 +123,5 @@ def locate(
         first = _opinions(classify, rgb[window]).mean(axis=0)
         region = _candidate(first, marked, None if ruled_out is None else ruled_out[window])
         if region.any():
-            return (_widened if marked is None else _close_look)(classify, rgb, _box(region, window))
+            return _widened(classify, rgb, _box(region, window), marked)
     return _close_look(classify, rgb, whole)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from probseg.skin.regions import joined, outlines
+from probseg.skin.regions import distance_from, joined, outlines
 from probseg.skin.views import resized, shrunk
 from probseg.space import Grid, bounding_box
 
@@ -42,7 +42,7 @@ def _asymmetry(cover: np.ndarray) -> float:
 def _colour(rgb: np.ndarray, inside: np.ndarray) -> dict[str, float]:
     """Differences in CIELAB: between lesion and skin, within the lesion, and across the border."""
     lab = cv2.cvtColor(cv2.medianBlur(rgb, 3) * np.float32(1 / 255), cv2.COLOR_RGB2Lab)
-    depth, height = (cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5) for side in (inside, ~inside))
+    depth, height = distance_from(~inside), distance_from(inside)
     radius = np.sqrt(inside.sum() / np.pi)
     lesion = lab[inside]
     values = {"colour_spread": float(np.sqrt(lesion.var(axis=0, dtype=float).sum()))}

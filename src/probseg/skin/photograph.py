@@ -12,10 +12,15 @@ from probseg.space import Grid, Image
 SMALLEST_SIDE = 16
 
 
+def load_picture(source: Source) -> Image:
+    """`load`, where a bare array's last axis of 3 or 4 holds its colours."""
+    coloured = not has_grid(source) and np.ndim(source) == 3 and np.shape(source)[2] in (3, 4)
+    return load(source, channel_axis=-1 if coloured else None)
+
+
 def read_photograph(source: Source, pixel_mm: float | None = None) -> Image:
     """A 2-D colour or grey image. A bare array is (row, column) or (row, column, RGB)."""
-    coloured = not has_grid(source) and np.ndim(source) == 3 and np.shape(source)[2] in (3, 4)
-    image = load(source, channel_axis=-1 if coloured else None)
+    image = load_picture(source)
     if image.grid.shape[2:] == (1,):  # as DICOM stores a photograph, with its first axis across the picture
         flat = Grid.regular(image.grid.shape[1::-1])
         image = replace(image, data=image.data[:, :, 0].swapaxes(0, 1), grid=flat)

@@ -10,7 +10,7 @@ def main_region(probability: np.ndarray, level: float) -> np.ndarray:
     if count == 1:
         return parts > 0
     y, x = (np.linspace(-1, 1, side) for side in probability.shape)
-    weights = probability**2 * np.exp(-2.5 * (x**2 + y[:, None] ** 2))
+    weights = probability**2 * np.exp(-1.5 * (x**2 + y[:, None] ** 2))
     return parts == 1 + np.bincount(parts.ravel(), weights.ravel())[1:].argmax()
 
 
@@ -18,8 +18,8 @@ def joined(mask: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """The connected regions of `mask` that hold a mark."""
     count, parts = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
     kept = np.zeros(count, bool)
-    kept[parts[marks & mask]] = True
-    return kept[parts]
+    kept[np.asarray(parts[marks & mask], int)] = True
+    return kept[np.asarray(parts, np.int32)]
 
 
 def outlines(mask: np.ndarray) -> list[np.ndarray]:
@@ -39,3 +39,8 @@ def touched(marks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     rows, columns = np.nonzero(marks)
     result[rows * shape[0] // marks.shape[0], columns * shape[1] // marks.shape[1]] = True
     return result
+
+
+def distance_from(mask: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from the nearest pixel of `mask`; huge if that is empty."""
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5)

@@ -5,20 +5,31 @@ import numpy as np
 
 from probseg.errors import InputError
 from probseg.io import Source, load_labels
+from probseg.skin.photograph import eight_bit, load_picture
+from probseg.skin.regions import distance_from, main_region
 from probseg.skin.seeding import LESION, SEED_NAMES, SKIN
 from probseg.skin.views import hairless_colour
 from probseg.space import Image
 from probseg.walker import random_walker
 
-REACH = 0.16
-"""How far a stroke carries over flat colour, as a share of the window's side."""
 
-_UNCHANGED = 3
+def _by_colour(source: Source, numbered: np.ndarray) -> np.ndarray:
+    """Pure red is lesion and pure green is skin, even where only one of them is used."""
+    picture = load_picture(source)
+    if picture.channels[:3] != ("R", "G", "B") or picture.grid.shape != numbered.shape:
+        return numbered
+    colours = eight_bit(picture)[numbered != 0]
+    red, green = ((colours[:, own] > 127) & (colours[:, [1 - own, 2]].max(axis=1) < 80) for own in (0, 1))
+    if not (red | green).all():
+        return numbered
+    marks = np.zeros(numbered.shape, np.uint8)
+    marks[numbered != 0] = np.where(red, LESION, SKIN)
+    return marks
 
 
 def read_scribbles(source: Source, image: Image) -> dict[int, np.ndarray]:
     """The pixels of each kind of stroke that is present. A black-and-white mask marks only lesion."""
-    marks = load_labels(source, image, names=SEED_NAMES, what="seeds").data
+    marks = _by_colour(source, load_labels(source, image, names=SEED_NAMES, what="seeds").data)
     strokes = {LESION: (marks == LESION) | (marks == 255), SKIN: marks == SKIN}
     stray = marks[(marks != 0) & ~strokes[LESION] & ~strokes[SKIN]]
     if stray.size or not marks.any():
@@ -27,19 +38,38 @@ def read_scribbles(source: Source, image: Image) -> dict[int, np.ndarray]:
     return {kind: marked for kind, marked in strokes.items() if marked.any()}
 
 
-def corrected(rgb: np.ndarray, probability: np.ndarray, strokes: dict[int, np.ndarray]) -> np.ndarray:
-    """The probability, overruled wherever a walk soon meets a stroke that contradicts it.
+def _rejected(probability: np.ndarray, lesion: np.ndarray, skin: np.ndarray) -> np.ndarray:
+    """All but the other regions, if a skin stroke crosses the very heart of the main one, which no stroke claims."""
+    main = main_region(probability, 0.5)
+    depth = distance_from(~np.pad(main, 1))[1:-1, 1:-1]
+    others = (probability > 0.5) & ~main
+    if (main & lesion).any() or not (skin & main & (depth > 0.9 * depth.max())).any():
+        return np.zeros_like(main)
+    return (distance_from(others) > 4) | main
 
-    A stroke that agrees with the probability spreads no further, but stops the spread of the others.
+
+def _spread(colour: np.ndarray, stroke: np.ndarray, agreeing: np.ndarray, barrier: np.ndarray) -> np.ndarray:
+    """How far (0 to 1) each pixel follows a stroke, given where the result is `agreeing` with it already.
+
+    People draw in the middle of an error, so it reaches about as far beyond the stroke as the stroke lies from the
+    present border. Within that reach, a pixel follows if a walk from it soon meets the stroke.
     """
+    correcting = stroke & ~agreeing
+    if not correcting.any():
+        return np.zeros(stroke.shape, np.float32)
+    reach = np.clip(distance_from(agreeing)[correcting].max(), 3, 0.2 * max(stroke.shape))
+    seeds = np.select([correcting, barrier], [1, 2])
+    steps = np.linalg.norm(colour - np.roll(colour, 1, 0), axis=2)
+    sigma = 0.7 * float(np.median(steps[correcting]) + np.median(steps)) + 1e-3
+    elsewhere = np.dstack([np.zeros(stroke.shape), np.ones(stroke.shape)])
+    walked = random_walker(colour, seeds, sigma, channel_axis=-1, prior=elsewhere, prior_weight=float(reach) ** -2)
+    return (4 * walked.probabilities.data[..., 0] - 0.7).clip(0, 1)
+
+
+def corrected(rgb: np.ndarray, probability: np.ndarray, strokes: dict[int, np.ndarray]) -> np.ndarray:
+    """The probability, overruled under the strokes and as far as they spread."""
     lesion, skin = (strokes.get(kind, np.zeros(probability.shape, bool)) for kind in (LESION, SKIN))
-    seeds = np.select([lesion & (probability < 0.7), skin & (probability > 0.3), lesion | skin], [1, 2, _UNCHANGED])
-    colour = cv2.GaussianBlur(hairless_colour(rgb), (0, 0), 1.0)
-    usual_step = float(np.median(np.linalg.norm(np.diff(colour, axis=0), axis=2))) + 1e-3
-    prior = np.zeros((*seeds.shape, 3), np.float32)
-    prior[..., _UNCHANGED - 1] = 1
-    pull = (REACH * max(seeds.shape)) ** -2
-    walked = random_walker(colour, seeds, 1.5 * usual_step, channel_axis=-1, prior=prior, prior_weight=pull)
-    to_lesion, to_skin = np.moveaxis((3 * walked.probabilities.data[..., :2] - 0.7).clip(0, 1), -1, 0)
-    to_lesion, to_skin = (to_lesion - to_skin).clip(0), (to_skin - to_lesion).clip(0)
-    return np.select([lesion, skin], [1, 0], probability * (1 - to_lesion - to_skin) + to_lesion).astype(np.float32)
+    probability = probability * ~_rejected(probability, lesion, skin)
+    colour, inside = cv2.GaussianBlur(hairless_colour(rgb), (0, 0), 1.0), probability > 0.5
+    push = _spread(colour, lesion, inside, skin) - _spread(colour, skin, ~inside, lesion)
+    return np.select([lesion, skin], [1, 0], probability * (1 - np.abs(push)) + push.clip(0)).astype(np.float32)

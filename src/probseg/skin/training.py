@@ -50,7 +50,7 @@ def train(cases: FilePath | Iterable[Case], *, start: FilePath | Model | None = 
         **options: The fields of `TrainOptions`.
     """
     settings = TrainOptions.parse(options)
-    earlier = None if start is None else load_model(None if start == "shipped" else start)
+    earlier = None if start is None else load_model(None if str(start) == "shipped" else start)
     if earlier and not (earlier.weights and settings.classifier == "network"):
         raise InputError("Only a network can be trained further; leave out start, or give a model that has one.")
     listed = read_cases(cases)
