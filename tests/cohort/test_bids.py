@@ -47,7 +47,7 @@ def test_the_raw_data_set_is_not_an_output_folder(study):
 
 
 def test_the_output_is_a_derivative_in_which_smriprep_would_find_its_tissues(study):
-    write_image(BRAIN, study / IMAGES[0])
+    write_image(probseg.phantoms.brain_phantom()[0], study / IMAGES[0])
     (study / IMAGES[1]).unlink()
     out = study / "derivatives/probseg"
     assert not probseg.run("brain segment", study, out, participant_label=["01"]).failed

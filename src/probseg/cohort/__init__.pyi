@@ -7,3 +7,5 @@ from .tabulation import texture_table as texture_table
 from .fusing import fuse as fuse
 from .validation import Validation as Validation
 from .validation import validate as validate
+from .demonstration import demo as demo
+from .correcting import correct as correct

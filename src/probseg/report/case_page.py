@@ -3,7 +3,8 @@
 from probseg.io import label_colour
 from probseg.report.charts import convergence_chart, histogram_chart
 from probseg.report.pages import data_url, render
-from probseg.report.pictures import class_values, filmstrips, map_figure, thumbnail
+from probseg.report.pictures import filmstrips, map_figure, thumbnail
+from probseg.report.planes import class_values
 from probseg.segmentation import Segmentation
 
 

@@ -9,7 +9,7 @@ from PIL import Image as Picture
 
 from probseg.io import label_colour
 from probseg.report.pages import data_url
-from probseg.report.planes import Plane, choose_planes, upright
+from probseg.report.planes import Plane, choose_planes, class_values, upright
 from probseg.segmentation import Segmentation
 from probseg.space import Image, LabelMap
 
@@ -50,13 +50,8 @@ def backdrop(result: Segmentation) -> Callable[[Plane, int], np.ndarray]:
     if not colour and labelled.any():
         dark, bright = _span(sample[labelled])
         if bright > dark:
-            low, high = max(low, dark - 0.5 * (bright - dark)), bright + 0.15 * (bright - dark)
+            low, high = max(low, dark - 1.25 * (bright - dark)), bright + 0.2 * (bright - dark)
     return lambda plane, position: _to_bytes(plane.cut(data, position), low, high)
-
-
-def class_values(labels: LabelMap) -> list[int]:
-    """The labels that get an outline. A page tells them apart by their place in this list, in one byte."""
-    return sorted(value for value in labels.names if value != 0)[:255]
 
 
 def filmstrips(result: Segmentation) -> list[dict[str, Any]]:
@@ -80,13 +75,13 @@ def _resized(pixels: np.ndarray, size: tuple[int, int], method: Picture.Resampli
 
 
 def thumbnail(result: Segmentation, height: int = 130) -> bytes:
-    """The middle of each plane with outlines, side by side, as a JPEG."""
+    """The best slice of each plane with outlines, side by side, as a JPEG."""
     shade, labels = backdrop(result), upright(result.labels)[0]
     panels = []
     for plane in choose_planes(result.labels):
         size = (int(np.clip(round(height * plane.aspect), 1, 3 * height)), height)
-        panel = np.array(_resized(shade(plane, plane.middle), size, Picture.Resampling.BILINEAR).convert("RGB"))
-        values = np.asarray(_resized(plane.cut(labels, plane.middle).astype("i4"), size, Picture.Resampling.NEAREST))
+        panel = np.array(_resized(shade(plane, plane.best), size, Picture.Resampling.BILINEAR).convert("RGB"))
+        values = np.asarray(_resized(plane.cut(labels, plane.best).astype("i4"), size, Picture.Resampling.NEAREST))
         around = np.pad(values, 1, "edge")
         neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
         border = np.minimum.reduce(neighbours) < values  # one side only, so that lines are one pixel wide
@@ -97,8 +92,8 @@ def thumbnail(result: Segmentation, height: int = 130) -> bytes:
 
 
 def map_figure(value: Image | LabelMap, plane: Plane) -> dict[str, Any]:
-    """The middle slice of a further map, in colour, with the legend or the range that the colours stand for."""
-    values = plane.cut(upright(value)[0], plane.middle)
+    """One slice of a further map, in colour, with the legend or the range that the colours stand for."""
+    values = plane.cut(upright(value)[0], plane.best)
     if isinstance(value, LabelMap):
         shown = np.unique(values)
         colours = np.array([label_colour(label) if label else (24, 24, 24) for label in shown.tolist()], "u1")

@@ -13,18 +13,18 @@ ANATOMY = {2: ("Axial", "L", "R"), 1: ("Coronal", "L", "R"), 0: ("Sagittal", "P"
 
 @dataclass(frozen=True)
 class Plane:
-    """Slices across `axis` (None for a 2-D image), with the sides' letters and the true width over height."""
+    """Slices across `axis` (None for a 2-D image), with the sides' letters and the true width over height.
+
+    `best` is the position to show first.
+    """
 
     axis: int | None
     positions: tuple[int, ...]
+    best: int
     aspect: float
     title: str = ""
     left: str = ""
     right: str = ""
-
-    @property
-    def middle(self) -> int:
-        return self.positions[len(self.positions) // 2]
 
     def cut(self, data: np.ndarray, position: int) -> np.ndarray:
         """One slice of upright data as rows on a screen, thinned to a size worth showing."""
@@ -40,12 +40,25 @@ def upright(value: Image | LabelMap) -> tuple[np.ndarray, Grid]:
     return turned.data, turned.grid
 
 
+def class_values(labels: LabelMap) -> list[int]:
+    """The labels that get an outline. A page tells them apart by their place in this list, in one byte."""
+    return sorted(value for value in labels.names if value != 0)[:255]
+
+
+def _most_telling(data: np.ndarray, axis: int, positions: list[int], classes: list[int]) -> int:
+    """The slice that shows the most of the most classes, a small class counting as much as a large one."""
+    slices = np.array([data[(slice(None),) * axis + (position,)][::2, ::2] for position in positions])
+    areas = np.array([np.count_nonzero(slices == value, axis=(1, 2)) for value in classes]).reshape(-1, len(positions))
+    shown = np.sqrt(areas / np.maximum(areas.max(1, keepdims=True), 1)).sum(0)
+    return positions[int(shown.argmax()) if shown.any() else len(positions) // 2]
+
+
 def choose_planes(labels: LabelMap) -> list[Plane]:
     """Three planes whose slices span what is labelled, or the one plane of a 2-D image."""
     data, grid = upright(labels)
     extent = grid.spacing * grid.shape
     if grid.ndim == 2:
-        return [Plane(None, (0,), extent[1] / extent[0])]
+        return [Plane(None, (0,), 0, extent[1] / extent[0])]
     labelled = data != 0
     box = bounding_box(labelled) if labelled.any() else tuple(slice(0, length) for length in grid.shape)
     planes = []
@@ -53,5 +66,6 @@ def choose_planes(labels: LabelMap) -> list[Plane]:
         positions = np.unique(np.linspace(box[axis].start, box[axis].stop - 1, MOST_SLICES).round().astype(int))
         width, height = np.delete(extent, axis)
         words = anatomy if grid.unit == "mm" else (f"Across axis {axis}", "", "")
-        planes.append(Plane(axis, tuple(positions.tolist()), width / height, *words))
+        best = _most_telling(data, axis, positions.tolist(), class_values(labels))
+        planes.append(Plane(axis, tuple(positions.tolist()), best, width / height, *words))
     return planes
