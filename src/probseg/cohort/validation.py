@@ -46,7 +46,7 @@ def make_folds(cases: Sequence[Case], count: int, seed: int) -> list[list[Case]]
 
 
 def _scores(result: Segmentation, truth: LabelMap, mask: np.ndarray | None, unlabelled: int | None) -> list[Row]:
-    """Only labelled voxels count. A class that the fold never saw counts as missed, and one absent on both sides not."""
+    """Only labelled voxels count. A class that the fold never saw is missed; one absent on both sides has no row."""
     within = mask
     if unlabelled is not None:
         within = (truth.data != unlabelled) & (True if mask is None else mask)

@@ -11,7 +11,7 @@ from probseg.space import Grid, Image, LabelMap, bounding_box
 from probseg.space.resample import resample
 from probseg.texture.model.grids import corners, covering, upright
 from probseg.texture.model.intensity import Scale, outline
-from probseg.texture.model.position import SPACING, UNKNOWN, USUAL_FIT, Exemplar, votes
+from probseg.texture.model.position import SPACING, UNKNOWN, USUAL_FIT, Exemplar, is_class, votes
 from probseg.texture.model.stored import OUTLINE_STEPS
 
 LESION = re.compile(
@@ -58,7 +58,7 @@ def make_exemplar(image: Image, labels: LabelMap, values: Sequence[int], scale: 
     """The stretch of a case that holds its classes, if it has any. Labels reach a little into unlabelled voxels."""
     grid = upright(image.grid, SPACING)
     indices = class_indices(labels, values, grid)
-    if not (marked := (indices > 0) & (indices != UNKNOWN)).any():
+    if not (marked := is_class(indices)).any():
         return None
     box = bounding_box(marked, np.array([*grid.shape[:2], CONTEXT // SPACING]))
     indices, grid = indices[box], grid[box]
@@ -86,7 +86,7 @@ def cross_register(exemplars: Sequence[Exemplar], classes: Collection[int]) -> t
             if (own := truth == index).any() and (other.labels.data == index).any():
                 close = ndimage.maximum_filter(voted == index, 2 * int(CLOSE / SPACING) + 1)
                 hits[index].append(float(close[own].mean()))
-    usual = float(np.median(fits))
+    usual = min(float(np.median(fits)), USUAL_FIT)
     placed = {index for index, shares in hits.items() if not shares or np.median(shares) > 0.5}
     return placed if usual >= LEAST_FIT else set(), usual
 

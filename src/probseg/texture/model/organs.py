@@ -3,61 +3,85 @@
 import numpy as np
 
 from probseg import progress
-from probseg.space import Image
+from probseg.space import Grid, Image
 from probseg.stats import Mixture, fit_mixture, log_probability
 from probseg.stats.mrf import mean_field, neighbours
 from probseg.texture.model.grids import as_image, blurred
 from probseg.texture.model.options import PredictOptions
-from probseg.texture.model.position import NEAR, SHARP, surroundings
+from probseg.texture.model.position import NEAR, surroundings
 from probseg.texture.model.stored import Classifier, Sampling
 from probseg.walker import random_walker
 
 REFIT_ROWS = 3000
-ORGAN_SIZE, AROUND_SIZE = 2, 5
-"""Components of the mixtures that are refitted to one organ, and to what lies round it."""
+ORGAN_SIZE, BACKGROUND_SIZE = 2, 8
+"""Components of the mixtures that are fitted to each scan."""
 TRAINED_SHARE = 0.1
-"""How much of the trained mixture stays in an adapted one."""
-FEEDBACK = 0.5
-"""How much of the second round's prior is the first round's blurred result."""
+"""How much of an organ's trained mixture stays in its adapted one."""
+LOCAL, GLOBAL_SHARE = 10.0, 0.05
+"""The background's weights are those within this many millimetres, plus this much of those of the whole scan."""
 IMPOSSIBLE = -100.0
-EDGE = 18.0
+EDGE = 16.0
 """The step between neighbours, in the model's units, that holds back the walker in a scan with little noise."""
 LEASH = 12.0
 """How far the walker spreads a probability through even tissue, in millimetres."""
 
 
-def _adapted(rows: np.ndarray, weights: np.ndarray, size: int, trained: Mixture, shift: bool) -> Mixture:
-    """Mostly a mixture of the weighted rows. With `shift`, the rest is moved to their mean intensity."""
+def _refitted(rows: np.ndarray, weights: np.ndarray, size: int, trained: Mixture) -> Mixture:
+    """A mixture of the weighted rows, or `trained` if they are too few. No component gets much narrower than it."""
     running = np.cumsum(weights, dtype=float)
     if running[-1] < 2 * rows.shape[1]:
         return trained
     drawn = rows[np.searchsorted(running, (np.arange(REFIT_ROWS) + 0.5) / REFIT_ROWS * running[-1])]
     own = fit_mixture(drawn, size, iterations=15, ridge=1e-3)
     floor = 1e-3 * np.diag(np.einsum("k,kii->i", trained.weights, trained.covariances))
-    means = trained.means.copy()
-    if shift:
-        means[:, 0] += own.weights @ own.means[:, 0] - trained.weights @ means[:, 0]
+    return Mixture(own.weights, own.means, own.covariances + floor)
+
+
+def _adapted_organ(rows: np.ndarray, beliefs: np.ndarray, trained: Mixture) -> Mixture:
+    """Mostly the organ's mixture in this scan; the rest is the trained one, moved to the same mean intensity."""
+    own, means = _refitted(rows, beliefs**2, ORGAN_SIZE, trained), trained.means.copy()
+    means[:, 0] += own.weights @ own.means[:, 0] - trained.weights @ means[:, 0]
     return Mixture(
         np.concatenate([(1 - TRAINED_SHARE) * own.weights, TRAINED_SHARE * trained.weights]),
         np.concatenate([own.means, means]),
-        np.concatenate([own.covariances + floor, trained.covariances]),
+        np.concatenate([own.covariances, trained.covariances]),
     )
 
 
+def _local_gain(mixture: Mixture, rows: np.ndarray, beliefs: np.ndarray, region: np.ndarray, grid: Grid) -> np.ndarray:
+    """What the log density gains when the mixture's weights are those of the background round each voxel.
+
+    Beside the heart, a voxel that looks like liver may well be background; beside the lung it cannot be.
+    """
+    shares = mixture.responsibilities(rows).astype(np.float32)
+    weights = np.zeros((*region.shape, shares.shape[1]), np.float32)
+    weights[region] = shares * beliefs[:, None]
+    local = blurred(weights, grid, LOCAL)[region] + GLOBAL_SHARE * mixture.weights.astype(np.float32)
+    return np.log((shares * local) @ (1 / mixture.weights) / local.sum(1))
+
+
 def _log_likelihoods(
-    rows: np.ndarray, nearness: np.ndarray, trained: list[Mixture], beliefs: np.ndarray | None
+    rows: np.ndarray,
+    region: np.ndarray,
+    grid: Grid,
+    nearness: np.ndarray,
+    trained: list[Mixture],
+    beliefs: np.ndarray | None,
 ) -> np.ndarray:
-    """Each class's log density, refitted to `beliefs` if there are any. Each organ has a background of its own."""
+    """Each class's log density under its trained mixture, or under one that is adapted to `beliefs`."""
     scores = np.full((len(rows), len(trained)), IMPOSSIBLE, np.float32)
-    nearest = nearness.argmax(1)
     for organ in range(1, len(trained)):
-        near, beside = nearness[:, organ - 1] > NEAR / 5, nearest == organ - 1
-        inside, around = trained[organ], trained[0]
-        if beliefs is not None:
-            inside = _adapted(rows, beliefs[:, organ] ** 2, ORGAN_SIZE, inside, shift=True)
-            around = _adapted(rows, beliefs[:, 0] * nearness[:, organ - 1], AROUND_SIZE, around, shift=False)
-        scores[near, organ], scores[beside, 0] = inside.log_density(rows[near]), around.log_density(rows[beside])
-    scores[:, 0] = np.maximum(scores[:, 0], IMPOSSIBLE / 2)
+        near = nearness[:, organ - 1] > NEAR / 5
+        if near.any():
+            own = rows[near]
+            mixture = trained[organ] if beliefs is None else _adapted_organ(own, beliefs[near, organ], trained[organ])
+            scores[near, organ] = mixture.log_density(own)
+    if beliefs is None:
+        background = trained[0].log_density(rows)
+    else:
+        mixture = _refitted(rows, beliefs[:, 0] * nearness.sum(1), BACKGROUND_SIZE, trained[0])
+        background = mixture.log_density(rows) + _local_gain(mixture, rows, beliefs[:, 0], region, grid)
+    scores[:, 0] = np.maximum(background, IMPOSSIBLE / 2)
     return scores
 
 
@@ -104,7 +128,7 @@ def find_organs(
     """Posteriors of the background and each organ, given their priors `atlas` on the scan's grid.
 
     The first round reads texture, which tells an organ's interior from its neighbours. But a window on a border holds
-    both sides, so the second round reads intensity alone, with the first as part of its prior.
+    both sides, so the second round reads intensity alone, with mixtures fitted to the first's result.
     """
     beliefs = np.zeros_like(atlas)
     beliefs[..., 0] = 1
@@ -117,10 +141,10 @@ def find_organs(
     current = prior**3 / (prior**3).sum(1, keepdims=True)
     for done, columns in enumerate([list(range(rows.shape[1])), [0]]):
         progress.step("Classifying organs", done, 3)
-        if done:
-            prior = (1 - FEEDBACK) * prior + FEEDBACK * blurred(beliefs, scan.grid, SHARP)[region]
         trained = [mixture.marginal(columns) for mixture in organs.mixtures]
-        scores = _log_likelihoods(rows[:, columns], nearness, trained, current if options.adapt else None)
+        scores = _log_likelihoods(
+            rows[:, columns], region, scan.grid, nearness, trained, current if options.adapt else None
+        )
         beliefs[region] = current = mean_field(scores + log_probability(prior), hood, options.smoothing)
     progress.step("Classifying organs", 2, 3)
     return _without_strays(_refined(scan, beliefs, region) if options.refine else beliefs, atlas)

@@ -1,4 +1,4 @@
-"""Where in a scan a stretch of body lies: every shift and a few sizes are tried, so the field of view does not matter."""
+"""Where in a scan a stretch of body lies. Every shift is tried, so the field of view does not matter."""
 
 import numpy as np
 

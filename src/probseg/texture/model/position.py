@@ -21,8 +21,8 @@ SHARP, WIDE, WIDE_SHARE = 4.0, 12.0, 0.15
 NEAR = 0.01
 MISMATCH = 0.2
 """A body's vote falls by a factor of e for each such step in its local difference from the scan."""
-USUAL_FIT = 0.55
-"""What the fit of one abdomen to another is, for a model with too few cases to measure it."""
+USUAL_FIT = 0.63
+"""The fit of one abdomen to another. No model expects more, however alike its training cases are."""
 LOST, DOUBTFUL = 0.6, 0.75
 """Shares of the usual fit below which a body is not in the scan, and below which the scan is flagged."""
 
@@ -37,11 +37,7 @@ class Exemplar:
 
 @dataclass(frozen=True, eq=False)
 class Vote:
-    """An exemplar on a box of the scan's voting grid.
-
-    `fit` is the correlation of its edges with the scan's along the borders of its classes. It is shrunk towards 0
-    where little of those borders is in the scan, since a sliver fits anywhere.
-    """
+    """An exemplar on a box of the scan's voting grid, and how well it fits: by voxel, and as a whole from 0 to 1."""
 
     box: tuple[slice, ...]
     labels: np.ndarray
@@ -49,9 +45,30 @@ class Vote:
     fit: float
 
 
-def _borders(labels: np.ndarray, grid: Grid) -> np.ndarray:
-    inside = blurred((labels > 0) & (labels != UNKNOWN), grid, 6.0)
-    return inside * (1 - inside)
+def is_class(indices: np.ndarray) -> np.ndarray:
+    """Neither background nor unknown."""
+    return (indices > 0) & (indices != UNKNOWN)
+
+
+def _borders(labels: LabelMap) -> np.ndarray:
+    inside = blurred(is_class(labels.data), labels.grid, 6.0)
+    return inside * (1 - inside) * np.float32(labels.grid.voxel_size)
+
+
+def _fit(seen: np.ndarray, expected: np.ndarray, registered: LabelMap, whole: LabelMap) -> float:
+    """The correlation of edges along the classes' borders, times the share of their insides with the right tissue.
+
+    It is shrunk towards 0 where little of the borders is in the scan, since a sliver fits anywhere.
+    """
+    borders, inside = _borders(registered), is_class(registered.data)
+    if not inside.any():
+        return 0.0
+    near = borders > 0.04 * borders.max()
+    edges = np.stack([seen[near][:, :3], expected[near][:, :3]])
+    sums = np.einsum("n,ina,jna->ij", borders[near], edges, edges, dtype=float)
+    correlation = sums[0, 1] / (np.sqrt(sums[0, 0] * sums[1, 1]) + 0.02 * _borders(whole).sum())
+    unenhanced = np.minimum([seen[inside, 3], expected[inside, 3]], 2)
+    return float(correlation * np.mean(np.abs(unenhanced[0] - unenhanced[1]) < 0.5))
 
 
 def _vote(scan: Image, shares: Image, exemplar: Exemplar) -> Vote:
@@ -59,17 +76,12 @@ def _vote(scan: Image, shares: Image, exemplar: Exemplar) -> Vote:
     part = shared(scan.grid, exemplar.outline.grid, transform, 5)
     grid = scan.grid[part]
     seen, expected = describe(scan.data[part]), describe(resample(exemplar.outline, grid, transform, fill=None).data)
-    borders = _borders(resample(exemplar.labels, grid, transform).data, grid)
-    near = borders > 0.01
-    edges = np.stack([seen[near][:, :3], expected[near][:, :3]])
-    sums = np.einsum("n,ina,jna->ij", borders[near], edges, edges, dtype=float)
-    whole = _borders(exemplar.labels.data, exemplar.labels.grid).sum() * exemplar.labels.grid.voxel_size
-    fit = sums[0, 1] / (np.sqrt(sums[0, 0] * sums[1, 1]) + 0.02 * whole / grid.voxel_size + 1e-9)
+    fit = _fit(seen, expected, resample(exemplar.labels, grid, transform), exemplar.labels)
     mismatch = Image(blurred(np.abs(seen - expected).sum(-1), grid, 6.0), grid)
     voting = upright(scan.grid, SPACING)
     box = shared(voting, exemplar.outline.grid, transform, 7)
     weights = np.exp(-resample(mismatch, voting[box], fill=None).data / MISMATCH)
-    return Vote(box, resample(exemplar.labels, voting[box], transform).data, weights, float(fit))
+    return Vote(box, resample(exemplar.labels, voting[box], transform).data, weights, fit)
 
 
 def votes(scan: Image, exemplars: Sequence[Exemplar]) -> list[Vote]:
@@ -81,7 +93,7 @@ def _tally(cast: Sequence[Vote], grid: Grid, classes: int) -> tuple[np.ndarray, 
     """Each class's share of the votes round the organs; no class has any where every voter's label is unknown."""
     marked = np.zeros(grid.shape, bool)
     for vote in cast:
-        marked[vote.box] |= (vote.labels > 0) & (vote.labels != UNKNOWN)
+        marked[vote.box] |= is_class(vote.labels)
     if not marked.any():
         return None
     box = bounding_box(marked, int(2.5 * WIDE / SPACING))

@@ -75,7 +75,7 @@ def _find(scan: Image, inside: np.ndarray, atlas: Image | None, model: Model, op
             continue
         shares = classify(scan, region, classifier, model.sampling, options)
         # The shares reach past the region's border, so that no rind of host is left round a lesion that meets it.
-        rind, shares = extended(shares, region)
+        rind, shares = _extended(shares, region)
         _split(beliefs, rind, classifier, shares)
         _split(prior, np.ones_like(region), classifier, np.array(classifier.shares))
         spread = np.subtract(*np.percentile(scan.data[region], [75, 25]))
@@ -84,7 +84,7 @@ def _find(scan: Image, inside: np.ndarray, atlas: Image | None, model: Model, op
     return Found(beliefs, prior, flags)
 
 
-def extended(rows: np.ndarray, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _extended(rows: np.ndarray, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`region` grown by a voxel, and its rows; a new voxel copies a neighbour's."""
     from scipy import ndimage
 

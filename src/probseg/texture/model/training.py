@@ -21,7 +21,7 @@ from probseg.texture.model.features import CANDIDATES, LEVELS
 from probseg.texture.model.grids import mask_on, upright
 from probseg.texture.model.intensity import MR_WINDOW, SOFT_TISSUE, Scale, standardised
 from probseg.texture.model.options import TrainOptions
-from probseg.texture.model.position import NEAR, UNKNOWN, Exemplar, surroundings
+from probseg.texture.model.position import NEAR, UNKNOWN, Exemplar, is_class, surroundings
 from probseg.texture.model.selection import choose_columns, fit_class
 from probseg.texture.model.stored import Classifier, Model, Sampling
 from probseg.texture.model.survey import MOST_CLASSES, Survey, load_case, naming, survey
@@ -57,6 +57,7 @@ class Drawn(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    given: Mapping[int, str]
     names: Mapping[int, str]
     sampling: Sampling
     features: tuple[str, ...]
@@ -82,7 +83,12 @@ def _classes(surveys: Sequence[Survey], given: Mapping[int, str]) -> dict[int, s
             "check the labels, the masks and the unlabelled value."
         )
     first = 0 if 0 in volumes else volumes.most_common(1)[0][0]
-    known = {value: name for each in surveys for value, name in each.names.items()} | dict(given) | {0: "background"}
+    known = {0: "background"}
+    for value, name in [*given.items(), *(pair for each in surveys for pair in each.names.items())]:
+        if value and known.setdefault(value, name).casefold() != name.casefold():
+            raise InputError(
+                f"Label {value} is {known[value]} in one case and {name} in another; give the class names."
+            )
     names = {value: known.get(value, str(value)) for value in [first, *sorted(volumes.keys() - {first})]}
     if len({name.casefold() for name in names.values()}) < len(names):
         raise InputError(f"Two classes share a name among {', '.join(names.values())}; 0 is always the background.")
@@ -109,10 +115,10 @@ def _sampling(surveys: Sequence[Survey], values: Sequence[int], options: TrainOp
     return Sampling(Scale(modality, window), spacing, int(np.clip(round(options.radius_mm / spacing), 1, 32)), LEVELS)
 
 
-def _exemplar(names: Mapping[int, str], scale: Scale, case: Case) -> Exemplar | None:
-    image, labels, _ = load_case(case, names)
+def _exemplar(given: Mapping[int, str], values: Sequence[int], scale: Scale, case: Case) -> Exemplar | None:
+    image, labels, _ = load_case(case, given)
     with naming(case):
-        return anatomy.make_exemplar(image, labels, list(names), scale)
+        return anatomy.make_exemplar(image, labels, values, scale)
 
 
 def _named(wanted: Sequence[str], names: Mapping[int, str]) -> set[int]:
@@ -125,7 +131,12 @@ def _named(wanted: Sequence[str], names: Mapping[int, str]) -> set[int]:
 
 
 def _atlas(
-    cases: Sequence[Case], surveys: Sequence[Survey], names: Mapping[int, str], scale: Scale, options: TrainOptions
+    cases: Sequence[Case],
+    surveys: Sequence[Survey],
+    given: Mapping[int, str],
+    names: Mapping[int, str],
+    scale: Scale,
+    options: TrainOptions,
 ) -> tuple[list[Exemplar], tuple[int, ...], float]:
     """Exemplars with all their classes, the indices of the classes with a fixed place, and the usual fit."""
     forced, free = _named(options.placed, names), _named(options.anywhere, names)
@@ -137,7 +148,7 @@ def _atlas(
     order = np.random.default_rng(options.seed).permutation(len(cases))
     fullest = sorted(order, key=lambda number: -len(values & surveys[number].volumes.keys()))
     chosen = [cases[number] for number in sorted(fullest[: options.atlas_cases])] if candidates else []
-    exemplars = list(filter(None, _each(partial(_exemplar, names, scale), chosen, "Building the atlas")))
+    exemplars = list(filter(None, _each(partial(_exemplar, given, list(names), scale), chosen, "Building the atlas")))
     candidates = {index for index in candidates if any((each.labels.data == index).any() for each in exemplars)}
     placed, usual_fit = anatomy.cross_register(exemplars, candidates)
     return exemplars, tuple(sorted(placed | (forced & candidates))), usual_fit
@@ -164,7 +175,7 @@ def _tasks(placed: tuple[int, ...], hosts: Mapping[int, tuple[int, ...]], masked
 
 def _draw(plan: Plan, numbered: tuple[int, Case]) -> list[Drawn | None]:
     number, case = numbered
-    image, labels, mask = load_case(case, plan.names)
+    image, labels, mask = load_case(case, plan.given)
     with naming(case):
         grid = upright(image.grid if mask is None else image.grid[bounding_box(mask)], plan.sampling.spacing)
     scan, inside = standardised(image, plan.sampling.scale, grid), mask_on(mask, image.grid, grid)
@@ -174,7 +185,7 @@ def _draw(plan: Plan, numbered: tuple[int, Case]) -> list[Drawn | None]:
     for task in plan.tasks:
         if task.organs:
             local = anatomy.organs_only(indices, plan.placed, plan.hosts)
-            region = inside & (surroundings((local > 0) & (local != UNKNOWN), grid) > NEAR)
+            region = inside & (surroundings(is_class(local), grid) > NEAR)
         else:
             table = np.full(256, UNKNOWN, np.uint8)
             table[[*task.hosts, *task.classes]] = [0] * len(task.hosts) + [*range(1, len(task.classes) + 1)]
@@ -227,11 +238,11 @@ def train(cases: FilePath | Iterable[Case], names: Names = None, **options: Any)
     surveys = list(_each(partial(survey, given, settings.unlabelled), listed, "Reading cases"))
     classes = _classes(surveys, given)
     sampling = _sampling(surveys, list(classes), settings)
-    exemplars, placed, usual_fit = _atlas(listed, surveys, classes, sampling.scale, settings)
+    exemplars, placed, usual_fit = _atlas(listed, surveys, given, classes, sampling.scale, settings)
     hosts, masked = _hosts(surveys, list(classes), placed), all(case.mask is not None for case in listed)
     features = (settings.features or CANDIDATES) if settings.texture else ()
     quota = max(FEWEST_SAMPLES, SAMPLES // len(listed))
-    plan = Plan(classes, sampling, features, placed, hosts, _tasks(placed, hosts, masked), quota, settings.seed)
+    plan = Plan(given, classes, sampling, features, placed, hosts, _tasks(placed, hosts, masked), quota, settings.seed)
     drawn = list(_each(partial(_draw, plan), list(enumerate(listed)), "Sampling texture"))
     classifiers = [
         _learn(task, list(filter(None, parts)), plan, choose=not settings.features)
