@@ -88,7 +88,7 @@ def showing_progress() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         warnings.simplefilter("always", ProbsegWarning)
-        warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)

@@ -26,8 +26,8 @@ PARTS = {
 def _write_case(folder: Path, case: str, phantom: tuple[Image, LabelMap]) -> dict[str, str]:
     ending = ".png" if phantom[0].grid.ndim == 2 else ".nii.gz"
     row = {"id": case, "image": f"{case}{ending}", "labels": f"{case}_labels{ending}"}
-    for column, value in zip(("image", "labels"), phantom, strict=True):
-        write_image(value, folder / row[column])
+    write_image(phantom[0], folder / row["image"])
+    write_image(phantom[1], folder / row["labels"])
     return row
 
 

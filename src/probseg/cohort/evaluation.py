@@ -145,7 +145,7 @@ def evaluate(result: Any, truth: Any, *, names: Names = None, mask: Any = None, 
     named = CONVENTIONS[parsed.truth_convention] if parsed.truth_convention else class_names(table, names)
     outcomes = distribute(partial(_attempt, partial(_score, named, mask, parsed)), pairs.values())
     rows: list[Row] = []
-    failures, warnings = {}, {}
+    failures, warnings = {}, set()
     for done, (case, (outcome, noted)) in enumerate(zip(pairs, outcomes, strict=True), 1):
         if not isinstance(outcome, InputError):
             rows += [{"id": case, **row} for row in outcome]
@@ -153,9 +153,9 @@ def evaluate(result: Any, truth: Any, *, names: Names = None, mask: Any = None, 
             raise outcome
         else:
             failures[case] = str(outcome)
-        warnings |= dict.fromkeys(noted)
+        warnings.update(noted)
         progress.step("Cases", done, len(pairs))
-    for warning in warnings:
+    for warning in sorted(warnings):
         warn(warning)
     if trained := sorted({row["id"] for row in rows if row["in_training"]}):
         warn(f"The model's training set held {len(trained)} of the cases, such as {trained[0]}; those scores flatter.")

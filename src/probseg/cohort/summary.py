@@ -42,7 +42,7 @@ def methods_text(finished: Iterable[Record]) -> str:
     provenances = [record["provenance"] for record in finished]
     keys = ("method", "version", "options", "model")
     ways = Counter(json.dumps([provenance.get(key) for key in keys]) for provenance in provenances)
-    paragraphs, papers = [], {}
+    paragraphs, papers = [], set()
     for way, count in ways.most_common():
         name, version, options, model = json.loads(way)
         method = METHODS.get(name)
@@ -53,10 +53,10 @@ def methods_text(finished: Iterable[Record]) -> str:
             + (f" Options: {settings}." if settings else "")
         )
         if method:
-            papers[method.paper] = None
+            papers.add(method.paper)
     if edited := sum(bool(provenance.get("edited")) for provenance in provenances):
         paragraphs.append(f"{edited} of the results were then corrected interactively.")
-    return "\n\n".join([*paragraphs, *(f"probseg extends the method of: {paper}" for paper in papers)])
+    return "\n\n".join([*paragraphs, *(f"probseg extends the method of: {paper}" for paper in sorted(papers))])
 
 
 def _natural_order(record: Record) -> list[Any]:
