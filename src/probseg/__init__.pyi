@@ -23,3 +23,4 @@ from .cohort import save as save
 from .io import load_result as load_result
 from .cohort import fuse as fuse
 from .cohort import validate as validate
+from .cohort import correct as correct
