@@ -9,7 +9,7 @@ from probseg.cli.command import Command, add_file, add_output
 from probseg.cli.display import emit
 from probseg.cli.segmenting import add_input, report_failures
 from probseg.cohort.options import SelectionOptions
-from probseg.texture.options import FeatureOptions, MapOptions
+from probseg.texture.options import FeatureOptions, MapFileOptions
 
 
 def _maps_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +19,8 @@ def _maps_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _maps(image: Path, output: Path, **options: Any) -> None:
-    texture.write_maps(image, output, **options)
-    emit(f"Maps: {output}")
+    for path in texture.write_maps(image, output, **options):
+        emit(f"Maps: {path}")
 
 
 def _features_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,5 +35,5 @@ def _features(input: Path, output: Path, **options: Any) -> int:
     return status
 
 
-MAPS = Command(_maps, _maps_arguments, (MapOptions,))
+MAPS = Command(_maps, _maps_arguments, (MapFileOptions,))
 FEATURES = Command(_features, _features_arguments, (FeatureOptions, SelectionOptions), "cohort")

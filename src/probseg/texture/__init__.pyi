@@ -9,3 +9,5 @@ from .model.unusual import search as search
 from .names import FEATURES as FEATURES
 from .options import FeatureOptions as FeatureOptions
 from .options import MapOptions as MapOptions
+from .regions import features as features
+from .streaming import write_maps as write_maps

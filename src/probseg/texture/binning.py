@@ -99,10 +99,10 @@ def choose(options: MatrixOptions, found: Survey, floor: float | None = None) ->
     return Binning(low, low + levels * width, levels, width)
 
 
-def require_levels(binning: Binning, found: Survey, options: MatrixOptions) -> None:
-    """Refuse bins that all but erase the differences between the voxels surveyed."""
+def complaint(binning: Binning, found: Survey, options: MatrixOptions) -> str | None:
+    """The cause and remedy, if the bins all but erase the differences between the voxels surveyed."""
     if found.count < FEWEST_JUDGED or found.lowest == found.highest:
-        return
+        return None
     sample = np.sort(found.sample)
     tail = int(TAIL * sample.size)
     low, high = sample[tail], sample[-1 - tail]
@@ -110,7 +110,7 @@ def require_levels(binning: Binning, found: Survey, options: MatrixOptions) -> N
         low, high = found.lowest, found.highest
     width = (binning.high - binning.low) / binning.levels
     if min(high, binning.high) - max(low, binning.low) >= width * (1 - 1e-9):
-        return
+        return None
     if options.range and (high - low >= width or not binning.width):
         cause = f"the range {binning.low:g} to {binning.high:g} in {binning.levels} levels"
         remedy = "choose a range that fits them"
@@ -118,6 +118,4 @@ def require_levels(binning: Binning, found: Survey, options: MatrixOptions) -> N
         cause, remedy = f"a bin width of {binning.width:g}", "choose a smaller bin width, or a number of levels"
     else:
         cause, remedy = f"outliers that stretch the range to {binning.low:g} to {binning.high:g}", "give a range"
-    raise InputError(
-        f"Nearly all intensities lie from {low:g} to {high:g}, so almost no grey levels are left by {cause}; {remedy}."
-    )
+    return f"Nearly all intensities lie from {low:g} to {high:g}, and almost no levels are left by {cause}; {remedy}."

@@ -15,6 +15,11 @@ def as_zyx(array: Any) -> Any:
     return array.T if array.ndim == 3 else array.T[None]
 
 
+def features_last(maps: np.ndarray, ndim: int) -> np.ndarray:
+    """A view of (feature, z, y, x) with the image's own axes, and then the features."""
+    return maps.T if ndim == 3 else maps[:, 0].T
+
+
 def per_axis(values: tuple[float, ...], grid: Grid, what: str) -> np.ndarray:
     if len(values) not in (1, grid.ndim):
         raise InputError(f"Option {what} needs one number, or one per axis ({grid.ndim}), but has {len(values)}.")

@@ -10,7 +10,8 @@ from probseg import io
 from probseg.parallel import map_threads
 from probseg.space import Image
 from probseg.texture.binning import Binning
-from probseg.texture.geometry import as_zyx
+from probseg.texture.geometry import as_zyx, features_last
+from probseg.texture.lazy import is_lazy, lazy_maps
 from probseg.texture.options import MapOptions
 from probseg.texture.plan import boxes, prepare
 
@@ -32,11 +33,11 @@ def maps(image: io.Source, mask: io.Source | None = None, **options: Any) -> Any
         `TextureMaps`, an image with a named channel per feature. For a Dask array, a lazy Dask array, features last.
     """
     settings = MapOptions.parse(options)
+    if is_lazy(image):
+        return lazy_maps(image, mask, settings)
     scan, inside, plan = prepare(image, mask, settings)
     values = as_zyx(scan.data)
     out = np.zeros((len(settings.features), *values.shape), np.float32)
     map_threads(lambda box: plan.fill(values, inside, box, out), boxes(values.shape), "Texture maps")
-    data = out.T if scan.grid.ndim == 3 else out[:, 0].T
-    return TextureMaps(
-        data, scan.grid, settings.headings, name=scan.name, binning=plan.binning, provenance=plan.record()
-    )
+    data, record = features_last(out, scan.grid.ndim), plan.record(settings.features)
+    return TextureMaps(data, scan.grid, settings.headings, name=scan.name, binning=plan.binning, provenance=record)

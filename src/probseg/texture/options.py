@@ -106,6 +106,10 @@ class MapOptions(MatrixOptions):
         return self
 
 
+class MapFileOptions(MapOptions):
+    split: bool = Field(False, description="Write a file per feature, with the feature's name added to the file's.")
+
+
 class FeatureOptions(MatrixOptions):
     aggregate: Annotated[tuple[AggregationName, ...] | None, _OneOrMany] = Field(
         None, min_length=1, description="IBSI aggregations, a row each; averaged and merged are 3-D (default: all six)."
@@ -114,6 +118,9 @@ class FeatureOptions(MatrixOptions):
         None, description="Resample to this spacing in mm first: one number, or one per axis, where 0 keeps an axis."
     )
     interpolation: Literal["linear", "cubic"] = Field("linear", description="How intensities are resampled.")
+    rounding: bool = Field(
+        True, description="Round resampled intensities if the image holds whole numbers, as CT does."
+    )
     resegment: tuple[float, float] | None = Field(
         None,
         description="Keep only the voxels in this range, ends included; bins of fixed width start at its lower end.",

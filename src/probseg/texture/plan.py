@@ -11,7 +11,7 @@ from probseg.errors import InputError
 from probseg.parallel import blocks, map_threads
 from probseg.segmentation import provenance
 from probseg.space import Grid, Image, bounding_box
-from probseg.texture.binning import Binning, Survey, choose, combine, require_levels, survey
+from probseg.texture.binning import Binning, Survey, choose, combine, complaint, survey
 from probseg.texture.formulas import recipe
 from probseg.texture.geometry import as_zyx, window
 from probseg.texture.options import MapOptions
@@ -49,13 +49,13 @@ class Plan:
         self.fill(values, mask, box, out, [part.start for part in box])
         return out
 
-    def record(self) -> dict[str, Any]:
-        """How the maps were made. Its options, with the range now fixed, give the same bins on any image."""
-        return provenance("texture maps", self.options.model_copy(update=self._fixed_bins()))
-
-    def _fixed_bins(self) -> dict[str, Any]:
+    def record(self, features: tuple[str, ...]) -> dict[str, Any]:
+        """How the maps of `features` were made. Its options, with the range now fixed, give these bins on any image."""
         bins = self.binning
-        return {"range": (bins.low, bins.high), "levels": None if bins.width else bins.levels}
+        fixed = {"features": features, "levels": None if bins.width else bins.levels}
+        # A constant image has no range, and any that starts at its value puts it in the first bin.
+        fixed["range"] = (bins.low, bins.high if bins.high > bins.low else bins.low + 1)
+        return provenance("texture maps", self.options.model_copy(update=fixed))
 
 
 def block_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
@@ -74,7 +74,8 @@ def make_plan(options: MapOptions, grid: Grid, parts: list[Survey] | None) -> Pl
     """`parts` survey the voxels in the mask. They may be left out only if the options fix the range."""
     found = Survey() if parts is None else combine(parts)
     binning = choose(options, found)
-    require_levels(binning, found, options)
+    if problem := complaint(binning, found, options):
+        raise InputError(problem)
     radius, offsets = window(options, grid)
     merged = options.aggregate == "merged"
     tables = recipe(options.features, binning.levels, options.symmetric, most_pairs(radius, offsets, merged))
