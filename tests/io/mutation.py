@@ -72,4 +72,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", probseg.ProbsegWarning)
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[2:]:
-            print(survey(Path(name), int(sys.argv[1]), Path(scratch)), name, flush=True)
+            print(survey(Path(name), int(sys.argv[1]), Path(scratch)), name, flush=True)  # noqa: T201

@@ -135,7 +135,7 @@ def test_an_input_is_never_replaced(tmp_path, ending):
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "a.txt").write_text("old")
-    with pytest.raises(InputError, match="Cannot write.*No space"), io.atomic(tmp_path / "a.txt") as partial:
+    with pytest.raises(InputError, match=r"Cannot write.*No space"), io.atomic(tmp_path / "a.txt") as partial:
         partial.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]

@@ -94,6 +94,24 @@ def test_a_huge_picture_is_refused(tmp_path, side):
         probseg.load(tmp_path / "a.bmp")
 
 
+@pytest.mark.parametrize("ending", [".png", ".jpg", ".bmp", ".tif"])
+@pytest.mark.parametrize("height", [41, 9000])
+def test_a_picture_with_fewer_rows_than_it_claims_is_refused(tmp_path, ending, height):
+    path = tmp_path / f"a{ending}"
+    io.write_image(probseg.load(volume("u1", (24, 640, 1)).data[..., 0]), path)
+    content = bytearray(path.read_bytes())
+    if ending == ".png":
+        content[20:24] = struct.pack(">i", height)
+        content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    elif ending == ".jpg":
+        struct.pack_into(">H", content, content.index(b"\xff\xc0") + 5, height)
+    else:
+        struct.pack_into("<i", content, 22 if ending == ".bmp" else content.index(b"\1\1\4\0") + 8, height)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=r"truncated|damaged"):
+        probseg.load(path)
+
+
 @pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".mha", ".mgz", ".png"])
 def test_no_flipped_bit_in_compressed_voxels_goes_unnoticed(tmp_path, ending):
     image, path = volume("u1", (30, 30, 1)), tmp_path / f"a{ending}"

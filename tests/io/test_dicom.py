@@ -35,6 +35,7 @@ def test_simpleitk_agrees(tmp_path, seed):
 def test_compressed_slices_are_decoded(tmp_path, syntax):
     image = right_handed(shape=(40, 32, 18))
     image.data[...] -= 60
+    tmp_path /= "série 一"
     for path in write_series(tmp_path, image).iterdir():
         dataset = pydicom.dcmread(path)
         dataset.compress(syntax)
@@ -106,6 +107,13 @@ def test_series_in_subfolders_are_listed_and_chosen(tmp_path):
         assert_same(probseg.load(tmp_path, series=series), right_handed(seed=1))
     with pytest.raises(InputError, match="none of them '3'"):
         probseg.load(tmp_path, series=3)
+
+
+def test_a_fault_in_another_series_does_not_matter(tmp_path):
+    write_series(write_series(tmp_path), number=2, BitsAllocated=3)
+    assert_same(probseg.load(tmp_path, series=1), right_handed())
+    with pytest.raises(InputError, match="unknown way"):
+        probseg.load(tmp_path, series=2)
 
 
 def test_echoes_are_volumes_to_choose_from(tmp_path):

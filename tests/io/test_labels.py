@@ -75,6 +75,12 @@ def test_pictures_are_turned_upright(tmp_path, kind, turn):
     np.testing.assert_array_equal(probseg.load(path).data, ImageOps.exif_transpose(stored))
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_grey_jpeg_is_not_taken_for_a_cut_one(tmp_path, progressive):
+    PIL.Image.new("RGB", (50, 40), (128,) * 3).save(tmp_path / "a.jpg", progressive=progressive)
+    assert (probseg.load(tmp_path / "a.jpg").data == 128).all()
+
+
 def test_a_page_can_be_chosen(tmp_path):
     picture("L").save(tmp_path / "a.tif", save_all=True, append_images=[picture("red")])
     assert probseg.load(tmp_path / "a.tif", volume=1).data[20, 20].tolist() == [255, 0, 0]

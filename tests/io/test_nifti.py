@@ -69,7 +69,7 @@ def test_one_of_several_volumes_can_be_chosen(tmp_path):
     with io.reading(volume=4):
         np.testing.assert_array_equal(probseg.load(tmp_path / "a.nii.gz").data, data[..., 4])
     for options in {}, {"volume": 5}:
-        with pytest.raises(InputError, match="5 volumes.*--volume.*0 to 4"):
+        with pytest.raises(InputError, match=r"5 volumes.*--volume.*0 to 4"):
             probseg.load(tmp_path / "a.nii.gz", **options)
 
 

@@ -60,7 +60,7 @@ def test_other_kinds_of_seg_are_read(tmp_path, image, kind):
     from probseg.io.dicom.seg_writer import _description, _source
 
     data = labels_on(image.grid, {1: "a", 2: "b"}).data.astype("u1")
-    stored = data.T if kind == "LABELMAP" else np.stack([0.2 + 0.6 * (data.T == value) for value in (1, 2)], -1)
+    stored = data.T if kind == "LABELMAP" else np.stack([0.2 + 0.6 * (value == data.T) for value in (1, 2)], -1)
     sources = [_source(path) for path, _ in image.grid.header.slices]
     described = [_description(1, 1, "a"), _description(2, 2, "b")]
     details = highdicom.UID(), 2, highdicom.UID(), 1, "maker", "model", "1", "1"
@@ -105,7 +105,7 @@ def test_a_contour_within_another_is_a_hole(image, structures):
 
 
 def test_structures_are_chosen_by_option_or_by_class_name(image, structures):
-    with pytest.raises(InputError, match="overlapping.*--segment.*'Body', 'Ring', 'Dot'"):
+    with pytest.raises(InputError, match=r"overlapping.*--segment.*'Body', 'Ring', 'Dot'"):
         probseg.load_labels(structures, image)
     with pytest.raises(InputError, match="no segment 'lung'"):
         probseg.load_labels(structures, image, segment="lung")

@@ -64,7 +64,7 @@ def _convert(
         image = io.load(file)
         source = Image(image.channel(channel), image.grid)
     if only_labels or reference or names:
-        value: Any = io.load_labels(source, reference and io.load(reference), names=io.class_names((), names))
+        value: Any = io.load_labels(source, io.load(reference) if reference else None, names=io.class_names((), names))
     else:
         value = io.load_as_stored(source)
     io.write_image(value, output, note=io.read_note(value))

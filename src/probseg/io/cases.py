@@ -62,7 +62,8 @@ def read_cases(source: FilePath | Iterable[Case], need: Collection[str] = ("labe
 def _case(table: Path, row: dict[str, str]) -> Case:
     image, labels, mask = (_beside(table, row.get(column, "")) for column in _FILES)
     extra = {name: cell for name, cell in row.items() if name not in _COLUMNS}
-    return Case(row["id"], image, labels, mask, row.get("group") or None, extra, table)
+    case_id, group = (row.get(column, "").replace("\N{NO-BREAK SPACE}", " ") for column in ("id", "group"))
+    return Case(case_id, image, labels, mask, group or None, extra, table)
 
 
 def cell_path(case: Case, column: str) -> Path | None:
@@ -92,7 +93,9 @@ def _problems(case: Case, need: Collection[str], place: str, seen: dict[str, str
     if not isinstance(case.id, str) or not case.id.strip(". "):
         problems.append("it needs an id, as text")
     elif re.search(r"[/\\\x00-\x1f]", case.id) or len(case.id.encode(errors="replace")) > 160:
-        problems.append(f"the id {case.id[:40]!r} names output files, so it must be short, with no slash or line break")
+        problems.append(
+            f"the id {case.id[:40]!r} names output files, so it must be short, with no slash or control character"
+        )
     elif seen.setdefault(key, place) != place:
         problems.append(f"the id {case.id!r} repeats that of {seen[key]} (letter case does not count)")
     for column in dict.fromkeys((*_FILES, *need)):
@@ -108,9 +111,11 @@ def _checked_names(pairs: Iterable[tuple[str, Any, Any]]) -> dict[int, str]:
     names: dict[int, str] = {}
     taken = set()
     for where, value, name in pairs:
-        whole, name = re.fullmatch(r"([+-]?\d{1,9})([.,]0{1,2})?", str(value).strip()), str(name).strip()
-        if not whole or not name:
-            raise InputError(f"{where}: a class needs a whole number and a name, such as 1=liver, not {value}={name}.")
+        whole, name = re.fullmatch(r"([+-]?\d{1,9})([.,]0{1,2})?", str(value).strip()), " ".join(str(name).split())
+        if not whole or not name or min(name) < " ":
+            raise InputError(
+                f"{where}: a class needs a whole number and a name, such as 1=liver, not {value}={name!r}."
+            )
         if int(whole[1]) in names or name.casefold() in taken:
             raise InputError(f"{where}: {value}={name} repeats a value or a name; give each class its own.")
         names[int(whole[1])] = name
@@ -133,7 +138,7 @@ def class_names(cases: FilePath | Iterable[Case], names: Names = None) -> dict[i
         if len(given) == 1 and (_exists(given[0]) or "=" not in str(given[0])):
             return read_names(given[0])
         parts = [part for each in given for part in re.split(r",(?=\s*\d+\s*=)", str(each))]
-        return _checked_names(("names", *part.partition("=")[::2]) for part in parts)
+        return _checked_names(("names", value, name) for value, _, name in (part.partition("=") for part in parts))
     if isinstance(cases, str | os.PathLike):
         folder = Path(cases) if Path(cases).is_dir() else Path(cases).parent
     else:

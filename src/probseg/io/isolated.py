@@ -3,6 +3,7 @@
 The child runs this file as a script. It writes each job's result to stdout, after its length.
 """
 
+import ctypes
 import io
 import json
 import os
@@ -64,12 +65,15 @@ def _dicom(path: str, shape: list[int], size: int) -> bytes:
     image = reader.GetImage() if reader.Read() else None
     if image is None or [image.GetRows(), image.GetColumns()] != shape or image.GetBufferLength() != size:
         sys.exit("its compressed pixels do not match its header")
-    content = image.GetBuffer()
+    change = gdcm.ImageChangeTransferSyntax()  # GetBuffer would hand the pixels over as text, which is slow to undo
+    change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.ExplicitVRLittleEndian))
+    change.SetInput(image)
+    content = change.GetOutput().GetDataElement().GetByteValue() if change.Change() else None
     os.lseek(2, complaints, os.SEEK_SET)
     # libjpeg only says so when it has had to make pixels up.
-    if content is None or b"Corrupt JPEG data" in os.read(2, 10**5):
+    if content is None or int(str(content.GetLength())) < size or b"Corrupt JPEG data" in os.read(2, 10**5):
         sys.exit("its compressed pixels cannot be decoded")
-    return content.encode("utf-8", "surrogateescape")
+    return ctypes.string_at(int(content.GetVoidPointer()), size)
 
 
 def _minc(path: str, max_bytes: int) -> bytes:

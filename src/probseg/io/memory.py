@@ -70,7 +70,8 @@ def _from_nibabel(image: Any) -> Image | LabelMap:
     what = "The nibabel image"
     if getattr(image, "affine", None) is None:
         raise InputError(f"{what} has no affine; give it one, or pass its array with a spacing.")
-    affine, geometry, record = np.array(image.affine, float), None, {}
+    affine, geometry = np.array(image.affine, float), None
+    record: dict[str, Any] = {}
     if hasattr(image.header, "get_sform"):
         geometry = nifti_fields.geometry_of(nifti_fields.parse_header(image.header.binaryblock))
         stated = nifti_fields.affine_of(what, geometry, image.shape[:3])

@@ -12,7 +12,7 @@ import numpy as np
 from probseg.errors import warn
 from probseg.space import Grid
 
-_FIELDS = {  # name: (NIfTI-1 offset, type, NIfTI-2 offset, type)
+_FIELDS: dict[str, tuple[Any, ...]] = {  # name: (NIfTI-1 offset, type, NIfTI-2 offset, type)
     "sizeof_hdr": (0, "i4", 0, "i4"),
     "dim": (40, "8i2", 16, "8i8"),
     "datatype": (70, "i2", 12, "i2"),
@@ -33,7 +33,7 @@ LAYOUTS = {
     size: np.dtype(
         {
             "names": list(_FIELDS),
-            "offsets": [field[column] for field in _FIELDS.values()],  # type: ignore[misc]
+            "offsets": [field[column] for field in _FIELDS.values()],
             "formats": [field[column + 1] for field in _FIELDS.values()],
             "itemsize": size,
         }
@@ -54,7 +54,7 @@ def parse_header(content: bytes) -> np.void:
         if size in LAYOUTS:
             if len(content) < size:
                 raise EOFError
-            return np.frombuffer(content, LAYOUTS[size].newbyteorder(sign), 1)[0]  # type: ignore[call-overload]
+            return np.frombuffer(content, LAYOUTS[size].newbyteorder(sign), 1)[0]
     raise ValueError("it has no NIfTI header")
 
 

@@ -59,8 +59,9 @@ def read(path: Path) -> Image | LabelMap:
     data = data.transpose(*spatial, *others)
     origin, record = Origin((path.absolute(), source.absolute())), parse_record(header.get("probseg", ""))
     if "Segment0_ID" in header or "Segment0_Name" in header:
-        grid = assemble(path, data[(..., *[0] * len(others))], affine, origin, record).grid
-        return read_segments(path, header, data.reshape(*grid.shape, -1, order="F"), grid)
+        layers = data.reshape(*data.shape[: len(spatial)], -1, order="F")
+        grid = assemble(path, layers[..., 0], affine, origin, record).grid
+        return read_segments(path, header, layers.reshape(*grid.shape, -1, order="F"), grid)
     if len(others) == 1 and not record:
         record = {"channels": _COLOURS.get(header.get("kinds", [""] * data.ndim)[others[0]].lower(), "")}
     return assemble(path, data, affine, origin, record, len(spatial))

@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -13,6 +14,7 @@ from probseg.io.choices import choose_volume
 from probseg.io.guards import MAX_PIXELS, ignoring_warnings
 from probseg.io.origin import Origin
 from probseg.io.paths import ending
+from probseg.io.photo_checks import JPEG, load_whole
 from probseg.space import Grid, Image, LabelMap
 
 CHANNELS = {2: ("L", "A"), 3: ("R", "G", "B"), 4: ("R", "G", "B", "A")}
@@ -29,8 +31,10 @@ def read(path: Path, as_labels: bool = False) -> Image:
         picture.seek(page)
         if picture.width * picture.height > MAX_PIXELS:
             raise _too_large(path)
-        data = _deep_colour(path, picture, page) if _is_deep_colour(picture) else pixels(picture, as_labels)
-        if as_labels and picture.format in ("JPEG", "MPO"):
+        deep = _is_deep_colour(picture)
+        load_whole(path, picture)
+        data = _deep_colour(path, picture, page) if deep else pixels(picture, as_labels)
+        if as_labels and picture.format in JPEG:
             data = _without_ringing(path, data)
     grid = Grid(data.shape[:2], np.eye(4), "px", Origin((path.absolute(),)))
     return Image(data, grid, CHANNELS[data.shape[2]] if data.ndim == 3 else ())
@@ -84,8 +88,9 @@ def _is_deep_colour(picture: PIL.Image.Image) -> bool:
 def _deep_colour(path: Path, picture: PIL.Image.Image, page: int) -> np.ndarray:
     import cv2
 
-    picture.load()  # OpenCV reports damage on stderr and may return part of an image
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # it warns of every tag new to it
     found, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED, range=(page, page + 1))
+    cv2.utils.logging.setLogLevel(level)
     if not found:
         raise ValueError("its 16-bit pixels cannot be decoded")
     data = pages[0][..., [2, 1, 0, 3][: len(picture.mode)]]
@@ -126,6 +131,5 @@ def write(value: Image | LabelMap, path: Path) -> None:
 
         cv2.imencode(kind, data[..., [2, 1, 0, 3][: data.shape[2]]])[1].tofile(path)
     else:
-        PIL.Image.fromarray(np.ascontiguousarray(data)).save(
-            path, **{"quality": 95} if lossy else {"compress_level": 1, "compress_type": zlib.Z_RLE}
-        )
+        how: dict[str, Any] = {"quality": 95} if lossy else {"compress_level": 1, "compress_type": zlib.Z_RLE}
+        PIL.Image.fromarray(np.ascontiguousarray(data)).save(path, **how)

@@ -80,8 +80,9 @@ def read(source: Source, as_labels: bool = False, like: Grid | None = None) -> I
     """A source that has a grid, as a `LabelMap` if it says that it is one. Contours are drawn on `like`."""
     if isinstance(source, Image | LabelMap):
         return source
-    if memory.library_of(source):
-        return memory.from_library(source, as_labels)
+    if library := memory.library_of(source):
+        with refusing(Path(f"The {library} image"), "complete"):
+            return memory.from_library(source, as_labels)
     path = Path(source).expanduser()
     with refusing(path, "an image"):
         kind = _kind(path)

@@ -42,8 +42,7 @@ class Frame(NamedTuple):
 
     storage: Storage
     number: int
-    series: Series
-    frame_of_reference: str
+    uids: frozenset[str]
     position: tuple[float, ...]
     orientation: tuple[float, ...]
     spacing: tuple[float, ...]
@@ -134,16 +133,18 @@ def levels_of(dataset: Dataset, count: int) -> list[list[Dataset]]:
     return [[item, *common] for item in own] if own else [common] * count
 
 
+def series_of(dataset: Dataset) -> Series:
+    description = " ".join(str(dataset.get("SeriesDescription") or "").split())
+    return Series(text(dataset, "SeriesInstanceUID"), text(dataset, "SeriesNumber"), description)
+
+
 def frames_of(path: Path, dataset: Dataset) -> list[Frame]:
     storage = _storage(path, dataset)
-    series = Series(
-        text(dataset, "SeriesInstanceUID"), text(dataset, "SeriesNumber"), str(dataset.get("SeriesDescription") or "")
-    )
     levels = levels_of(dataset, storage.shape[0])
     if len(levels) == 1 or "PerFrameFunctionalGroupsSequence" in dataset:
-        return [_frame(storage, number, series, each) for number, each in enumerate(levels)]
+        return [_frame(storage, number, each) for number, each in enumerate(levels)]
     # Older multi-frame files give one position, and only a dose grid says where its other frames lie.
-    first, offsets = _frame(storage, 0, series, levels[0]), decimals(dataset, "GridFrameOffsetVector")
+    first, offsets = _frame(storage, 0, levels[0]), decimals(dataset, "GridFrameOffsetVector")
     if len(offsets) != len(levels) or not (first.position and first.orientation):
         return [first._replace(number=number, position=(), time=(*first.time, number)) for number in range(len(levels))]
     normal = np.cross(first.orientation[:3], first.orientation[3:])
@@ -153,7 +154,7 @@ def frames_of(path: Path, dataset: Dataset) -> list[Frame]:
     ]
 
 
-def _frame(storage: Storage, number: int, series: Series, levels: list[Dataset]) -> Frame:
+def _frame(storage: Storage, number: int, levels: list[Dataset]) -> Frame:
     dataset = levels[-1]
     measures, rescale = group(levels, "PixelMeasuresSequence"), group(levels, "PixelValueTransformationSequence")
     content, typed = group(levels, "FrameContentSequence"), group(levels, *_FRAME_TYPES)
@@ -163,8 +164,7 @@ def _frame(storage: Storage, number: int, series: Series, levels: list[Dataset])
     frame = Frame(
         storage,
         number,
-        series,
-        text(dataset, "FrameOfReferenceUID"),
+        frozenset({text(dataset, "SeriesInstanceUID"), text(dataset, "FrameOfReferenceUID")} - {""}),
         decimals(group(levels, "PlanePositionSequence"), "ImagePositionPatient"),
         decimals(group(levels, "PlaneOrientationSequence"), "ImageOrientationPatient"),
         decimals(measures, "PixelSpacing") or decimals(dataset, "ImagerPixelSpacing"),

@@ -37,9 +37,9 @@ def stored_values(path: Path, frames: Sequence[Frame]) -> np.ndarray:
                 with refusing(storage.path, "a valid DICOM file"):
                     content = next(contents) if storage.offset is None else None
                     for place, number in files[storage]:
-                        values[place] = _used_bits(
-                            _plain(storage, number) if content is None else content[number], storage
-                        )
+                        frame = _plain(storage, number) if content is None else content[number].copy()
+                        _keep_used_bits(frame, storage.bits)
+                        values[place] = frame
 
     parts = min(thread_count(), -(-len(files) // _FILES_PER_DECODER))
     map_threads(fill, [list(files)[part::parts] for part in range(parts)])
@@ -73,29 +73,30 @@ def _needs_gdcm(storage: Storage) -> bool:
     return storage.compressed and storage.bits > 1
 
 
-def _used_bits(frame: np.ndarray, storage: Storage) -> np.ndarray:
+def _keep_used_bits(frame: np.ndarray, bits: int) -> None:
     """Bits above those stored may hold an overlay; shifting them out also restores the sign."""
-    if (spare := 8 * frame.itemsize - storage.bits) and frame.dtype.kind != "f":
-        frame = (frame << spare) >> spare
-    return frame
+    spare = 8 * frame.itemsize - bits
+    if spare and frame.dtype.kind == "u":
+        frame &= 2**bits - 1
+    elif spare and frame.dtype.kind == "i":
+        frame <<= spare
+        frame >>= spare
 
 
 def real_values(path: Path, frames: Sequence[Frame]) -> np.ndarray:
     """Each frame rescaled by its own slope and intercept: as 16-bit integers where they hold it, else as floats."""
     values = stored_values(path, frames)
     if any(frame.table for frame in frames):
-        return np.stack(
-            [
-                apply_modality_lut(each, frame.table or pydicom.Dataset())
-                for each, frame in zip(values, frames, strict=True)
-            ]
-        )
+        if not all(frame.table for frame in frames):
+            raise ValueError("only some of its slices have a modality table")
+        return np.stack([apply_modality_lut(each, frame.table) for each, frame in zip(values, frames, strict=True)])
     slopes, intercepts = np.array([(frame.slope, frame.intercept) for frame in frames]).T[..., None, None]
     if (slopes == 1).all() and not intercepts.any():
         return values
     if (slopes == 1).all() and values.itemsize == 2 and not (intercepts % 1).any() and np.abs(intercepts).max() < 2**15:
-        low, high = int(values.min()) + intercepts.min(), int(values.max()) + intercepts.max()
-        if low >= -(2**15) and high < 2**15:
+        bits = max(frame.storage.bits for frame in frames)
+        low, high = (-(2**bits), 2**bits) if bits < 15 else (int(values.min()), int(values.max()))
+        if low + intercepts.min() >= -(2**15) and high + intercepts.max() < 2**15:
             return np.add(values.view("i2"), intercepts.astype("i2"), out=values.view("i2"))
     dtype = np.result_type(values.dtype, np.float32)
     values = np.multiply(values, slopes.astype(dtype), dtype=dtype)

@@ -1,11 +1,12 @@
 """Which of the things in a DICOM file or folder to read, and as what."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from probseg.errors import InputError, warn
 from probseg.io.choices import chosen
-from probseg.io.dicom.frames import Frame, frames_of, is_picture, open_dataset
+from probseg.io.dicom.frames import Dataset, Frame, Series, frames_of, is_picture, open_dataset, series_of, text
 from probseg.io.dicom.pixels import read_photograph
 from probseg.io.dicom.series import read_series
 from probseg.io.guards import ignoring_warnings, refusing
@@ -35,8 +36,7 @@ def _read_file(path: Path, like: Grid | None) -> Image | LabelMap:
         from probseg.io.dicom.seg_reader import read_segmentation
 
         return read_segmentation(path, dataset, like)
-    frames = frames_of(path, dataset)
-    return read_photograph(path, frames) if frames[0].storage.colour else read_series(path, frames)
+    return _read_frames(path, frames_of(path, dataset))
 
 
 def _dicom_files(folder: Path) -> list[Path]:
@@ -53,45 +53,60 @@ def _dicom_files(folder: Path) -> list[Path]:
 
 def _read_folder(folder: Path, like: Grid | None) -> Image | LabelMap:
     files = _dicom_files(folder)
-    series: dict[str, list[Frame]] = defaultdict(list)
-    labels, doses = [], []
+    found: dict[str, list[Frame | InputError]] = defaultdict(list)
+    series: dict[str, Series] = {}
+    labels: list[Path] = []
+    doses: list[Path] = []
     for done, path in enumerate(files):
         step("Reading DICOM headers", done, len(files))
         with refusing(path, "a valid DICOM file"):
             dataset = open_dataset(path)
-            if dataset.get("Modality") in _LABELS:
-                labels.append(path)
-            elif dataset.get("Modality") == "RTDOSE":
-                doses.append(path)
+            if (modality := text(dataset, "Modality")) in (*_LABELS, "RTDOSE"):
+                (labels if modality in _LABELS else doses).append(path)
             elif is_picture(dataset):
-                frames = frames_of(path, dataset)
-                series[frames[0].series.uid] += frames
+                uid = text(dataset, "SeriesInstanceUID")
+                series[uid] = series.get(uid) or series_of(dataset)
+                found[uid] += _frames_or_fault(path, dataset)
     if series:
-        frames = _choose_series(folder, list(series.values()))
-        return read_photograph(folder, frames) if frames[0].storage.colour else read_series(folder, frames)
-    if len(others := labels or doses) != 1:
-        names = ", ".join(path.name for path in others or files[:3])
+        uid = _choose_series(folder, {each: len(found[uid]) for uid, each in series.items()}).uid
+        if fault := next((each for each in found[uid] if isinstance(each, InputError)), None):
+            raise fault
+        return _read_frames(folder, [each for each in found[uid] if isinstance(each, Frame)])
+    if len(only := labels or doses) != 1:
+        names = ", ".join(path.name for path in only or files[:3])
         raise InputError(f"{folder} holds no image series, only {names}; give one file, or another folder.")
-    with refusing(others[0], "a valid DICOM file"):
-        return _read_file(others[0], like)
+    with refusing(only[0], "a valid DICOM file"):
+        return _read_file(only[0], like)
 
 
-def _choose_series(folder: Path, found: list[list[Frame]]) -> list[Frame]:
-    if len(found) == 1:
-        return found[0]
+def _frames_or_fault(path: Path, dataset: Dataset) -> Sequence[Frame | InputError]:
+    """A fault counts only if its series is chosen, unless the file is cut too early to say which that is."""
+    try:
+        with refusing(path, "a valid DICOM file"):
+            return frames_of(path, dataset)
+    except InputError as fault:
+        if "Rows" not in dataset:
+            raise
+        return [fault]
+
+
+def _read_frames(path: Path, frames: list[Frame]) -> Image:
+    return read_photograph(path, frames) if frames[0].storage.colour else read_series(path, frames)
+
+
+def _choose_series(folder: Path, counts: Mapping[Series, int]) -> Series:
     wanted = (chosen.get().series or "").strip().casefold()
-    matches = [frames for frames in found if wanted and wanted in map(str.casefold, frames[0].series)]
-    if len(matches) == 1:
-        return matches[0]
-    found = sorted(matches or found, key=lambda frames: (frames[0].series.number.zfill(12), frames[0].series.uid))
-    numbers = [frames[0].series.number for frames in found]
-    described = []
-    for frames in found:
-        series = frames[0].series
-        handle = series.number if series.number and numbers.count(series.number) == 1 and not matches else series.uid
-        described.append(f"{handle} ({series.description or 'no description'}, {len(frames)} slices)")
+    matches = [series for series in counts if wanted and wanted in map(str.casefold, series)]
+    shown = sorted(matches or counts, key=lambda series: (series.number.zfill(12), series.uid))
+    if len(shown) == 1:
+        return shown[0]
+    numbers = Counter(series.number for series in counts)
+    described = "; ".join(
+        f"{series.number if series.number and numbers[series.number] == 1 else series.uid} "
+        f"({series.description or 'no description'}, {counts[series]} slices)"
+        for series in shown
+    )
     which = "" if not wanted else f" that match {wanted!r}" if matches else f", none of them {wanted!r}"
     raise InputError(
-        f"{folder} holds {len(found)} series{which}: {'; '.join(described)}. "
-        "Choose one with --series NUMBER (series= in Python)."
+        f"{folder} holds {len(shown)} series{which}: {described}. Choose one with --series NUMBER (series= in Python)."
     )

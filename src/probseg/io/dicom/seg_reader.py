@@ -25,7 +25,7 @@ _MAX_SLICES = 20_000
 def read_segmentation(path: Path, dataset: Dataset, like: Grid | None) -> LabelMap:
     frames = frames_of(path, dataset)
     sources = {text(item, "SeriesInstanceUID") for item in dataset.get("ReferencedSeriesSequence", ())}
-    check_source(path, {frames[0].frame_of_reference, *sources}, like)
+    check_source(path, {text(dataset, "FrameOfReferenceUID"), *sources}, like)
     if len(stacks_of(frames)) > 1:
         raise InputError(f"{path} has frames with different orientations or spacings; export it on one grid.")
     grid, slices = _grid(path, frames, like)
@@ -38,10 +38,10 @@ def read_segmentation(path: Path, dataset: Dataset, like: Grid | None) -> LabelM
     def pieces() -> Iterator[tuple[Segment, Any, np.ndarray]]:
         for values, index, own in zip(stored_values(path, frames), slices, levels, strict=True):
             if kind == "LABELMAP":
-                yield from ((each, (..., index), values.T == each.key) for each in segments)
+                yield from ((each, (..., index), each.key == values.T) for each in segments)
             else:
                 number = group(own, "SegmentIdentificationSequence").ReferencedSegmentNumber
-                yield from ((each, (..., index), values.T > least) for each in segments if each.key == number)
+                yield from ((each, (..., index), least < values.T) for each in segments if each.key == number)
 
     return paint(path, grid, segments, pieces())
 

@@ -170,7 +170,7 @@ def read_series(path: Path, frames: Sequence[Frame]) -> Image:
     )
     affine = LPS @ completed(axes, positions[0])
     slices = () if uneven else tuple((frame.storage.path, frame.number) for frame in frames)
-    origin = Origin(files, affine, slices=slices, uids=frozenset({first.series.uid, first.frame_of_reference} - {""}))
+    origin = Origin(files, affine, slices=slices, uids=first.uids)
     return Image(values.T, Grid(values.T.shape, affine, "mm" if first.spacing else "px", origin))
 
 
