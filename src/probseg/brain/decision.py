@@ -8,8 +8,10 @@ from probseg.brain.levels import Levels, upper_fraction
 from probseg.brain.options import BrainOptions
 from probseg.stats.mrf import Neighbours, icm, mean_field
 
-LEAN = 0.7
+LEAN = 0.9
 """A full lean moves the boundary between GM and WM by this share of the step between them."""
+MARGINS = (0.03, 0.012)
+"""Smoothing draws thin sulci and blades of WM towards the middle level, so CSF and WM win just short of half."""
 PROBIT = 1.7
 """The logistic function of this many times x is close to the normal distribution function of x."""
 
@@ -52,8 +54,10 @@ def log_scores(values: np.ndarray, around: Surroundings, overall: Levels, mixed:
     blur, (low, middle, high) = overall.blur.astype(np.float32), around.priors
     trust = np.clip(2.5 * blur - 0.25, 0, 1)
     scores = np.zeros((len(values), 3), np.float32)
-    top = (upper + LEAN * around.lean - 0.5) * (PROBIT / blur[1]) + trust[1] * np.log(high / middle)
-    scores[:, 0] = (0.5 - lower) * (PROBIT / blur[0]) + trust[0] * np.log(low / (middle + high)) + np.maximum(top, 0)
+    top = (upper + LEAN * around.lean - 0.5 + MARGINS[1]) * (PROBIT / blur[1]) + trust[1] * np.log(high / middle)
+    scores[:, 0] = (
+        (0.5 + MARGINS[0] - lower) * (PROBIT / blur[0]) + trust[0] * np.log(low / (middle + high)) + np.maximum(top, 0)
+    )
     scores[:, 2] = top
     return scores
 

@@ -35,7 +35,7 @@ class BrainOptions(Options):
         4, ge=0, le=16, description="Gaussians over position and intensity for each tissue; 0 for none."
     )
     regional_mm: float = Field(
-        8.0, ge=0, le=100, description="The width of the regions in which a tissue should be even; 0 for none."
+        12.0, ge=0, le=100, description="The width of the regions in which a tissue should be even; 0 for none."
     )
     deep_nuclei: bool = Field(
         True, description="Expect GM in the thalamus and basal ganglia, and WM in the brain stem and corpus callosum."

@@ -13,7 +13,6 @@ from probseg.progress import step
 from probseg.segmentation import Convergence
 from probseg.stats import Mixture
 
-LEAST_PULL = 0.4
 FARTHEST = 0.6
 """How far a local level may lie from the overall one, as a share of the mean step between levels."""
 
@@ -37,15 +36,14 @@ def _ordered(means: np.ndarray, overall: np.ndarray) -> np.ndarray:
 def _typical_lowest(values: np.ndarray, levels: Levels, unevenness: float) -> Levels:
     """Move the CSF level from pure CSF towards the mean of all that is mostly CSF, the level that k-means finds.
 
-    In real scans pure CSF is too scarce to set the level, and its border with GM would lose the narrow sulci.
+    Where tissue is uneven, pure CSF is no clear peak, and a border drawn from it would lose the narrow sulci.
     """
-    pure, middle = levels.means[:2, 0]
-    mean = pure
+    means = levels.means.copy()
+    mean, middle = means[:2, 0]
     for _ in range(6):
         darker = values[values < (mean + middle) / 2]
         mean = darker.mean() if darker.size else mean
-    means = levels.means.copy()
-    means[0] += max(unevenness, LEAST_PULL) * (mean - pure)
+    means[0] += 0.85 * unevenness * (mean - means[0])
     return Levels(means, levels.deviations)
 
 

@@ -28,8 +28,8 @@ PRIOR_FLOOR = np.float32(0.02)
 NAMING_ML = 250.0
 """Some part of the atlas resembles almost any smaller block of voxels."""
 DOUBTFUL_BLUR = 0.2
-NOISE_LEFT = 0.42
-"""The share of the noise's deviation that denoising leaves."""
+NOISE_LEFT = 0.55
+"""At most this share of the noise's deviation is left after denoising."""
 
 DISAGREES = Flag(
     "contrast",
@@ -127,7 +127,7 @@ def _start(scan: Scan, volumes: list[np.ndarray], priors: TissuePriors, options:
 
 def _unevenness(levels: Levels, noise: float) -> float:
     """From 0 to 1: how far GM and WM vary beyond noise. Where they do not, intensity needs no help from anatomy."""
-    excess = levels.blur[1] ** 2 - (noise / np.diff(levels.means.ravel())[1]) ** 2 - 0.005
+    excess = levels.blur[1] ** 2 - (noise / np.diff(levels.means.ravel())[1]) ** 2 - 0.006
     return float(np.clip(excess / 0.015, 0, 1))
 
 

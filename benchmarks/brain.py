@@ -1,0 +1,152 @@
+"""The tables of docs/brain.md: brain.py accuracy|ablation|speed BRAINWEB [--peers PYTHON].
+
+BRAINWEB is the folder of fifteen degraded BrainWeb volumes, named pn<noise>_rf<shading>, with their cases.csv.
+"""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from brain_peers import PEERS
+from measure import DATA, PROBSEG, print_table, run
+from scipy import ndimage
+
+import probseg
+from probseg import io
+from probseg.space import Image, LabelMap
+from probseg.space.resample import grid_at, resample
+
+BRAIN = DATA / "brain"
+ABLATIONS = {
+    "Default": {},
+    "No spatial mixture": {"spatial_components": 0},
+    "No regional term": {"regional_mm": 0},
+    "No MRF": {"mrf": 0},
+    "No bias field": {"bias_degree": 0},
+    "No partial volume": {"partial_volume": False},
+    "No denoising": {"denoise": False},
+    "No deep nuclei": {"deep_nuclei": False},
+    "The paper's configuration": {"preset": "paper"},
+    "The paper's, without spatial mixture and regional term": {
+        "preset": "paper",
+        "spatial_components": 0,
+        "regional_mm": 0,
+    },
+}
+
+
+def dice(found, truth):
+    return [2 * np.sum((found == k) & (truth == k)) / (np.sum(found == k) + np.sum(truth == k)) for k in (1, 2, 3)]
+
+
+def brainweb_scores(found, truth, _):
+    return dice(found, truth)
+
+
+def ibsr_scores(found, truth, values):
+    """Dice of GM and WM without the sulcal CSF that IBSR labels GM, and the share of that which is called CSF."""
+    dark = (truth == 1) & (values < (np.median(values[truth == 1]) + np.median(values[truth == 3])) / 2)
+    scored = (truth > 0) & ~dark
+    return [*dice(found[scored], truth[scored])[:2], np.mean(found[dark] == 3)]
+
+
+def scores(case, score, settings):
+    """A row of scores for each set of options."""
+    image = probseg.load(case.image)
+    mask = io.load_mask(case.mask, image)
+    truth, values = io.load_labels(case.labels, image).data[mask], image.data[mask]
+    return [score(probseg.brain.segment(image, mask, **each).labels.data[mask], truth, values) for each in settings]
+
+
+def cells(values):
+    return [f"{value:.3f}" for value in values]
+
+
+def fractions():
+    """Against the true fractions of the 2 mm BrainWeb volume, and against FAST's of a real scan."""
+    folder = BRAIN / "brainweb" / "2mm"
+    result = probseg.brain.segment(folder / "image.nii.gz", folder / "mask.nii.gz")
+    true = [probseg.load(folder / f"pve_{name}.nii.gz").data / 255 for name in ("gm", "wm", "csf")]
+    rows = list(compare_fractions("BrainWeb 2 mm, against the truth", result, true))
+    result = probseg.brain.segment(BRAIN / "fast" / "image.nii.gz")
+    solid = [probseg.load(BRAIN / "fast" / f"fast_pve_{name}.nii.gz").data for name in ("gm", "wm")]
+    grey, white = (each / each.max() for each in solid)
+    rows += compare_fractions("A real scan, against FAST", result, [grey, white, np.maximum(1 - grey - white, 0)])
+    print_table(["Case", "Tissue", "Mean absolute error", "Dice", "mL", "Reference mL"], rows)
+
+
+def compare_fractions(case, result, reference):
+    mask = result.labels.data > 0
+    theirs = np.array([each[mask] for each in reference])
+    agreement = dice(result.labels.data[mask], 1 + theirs.argmax(0))
+    for name, shares, overlap in zip(result.fractions.channels, theirs, agreement, strict=True):
+        error = np.abs(result.fractions.channel(name)[mask] - shares).mean()
+        volumes = result.volumes[name], shares.sum() * result.grid.voxel_size / 1000
+        yield [case, name, *cells([error, overlap]), *(f"{volume:.0f}" for volume in volumes)]
+
+
+def accuracy(brainweb, _):
+    others = [
+        io.Case(name, *(BRAIN / "brainweb" / name / f"{part}.nii.gz" for part in ("image", "labels", "mask")))
+        for name in ("subject18", "2mm")
+    ]
+    cases = [*io.read_cases(brainweb / "cases.csv"), *others]
+    print_table(["Case", "GM", "WM", "CSF"], [[c.id, *cells(*scores(c, brainweb_scores, [{}]))] for c in cases])
+    found = {case.id: scores(case, ibsr_scores, [{}])[0] for case in io.read_cases(BRAIN / "ibsr" / "cases.csv")}
+    found["Mean"] = np.mean(list(found.values()), axis=0)
+    print_table(["Case", "GM", "WM", "Dark voxels called CSF"], [[name, *cells(row)] for name, row in found.items()])
+    fractions()
+
+
+def ablation(brainweb, _):
+    sets = ((brainweb, brainweb_scores), (BRAIN / "ibsr", ibsr_scores))
+    means = [
+        np.mean([scores(case, score, ABLATIONS.values()) for case in io.read_cases(folder / "cases.csv")], axis=0)
+        for folder, score in sets
+    ]
+    header = ["Configuration", "BrainWeb GM", "WM", "CSF", "IBSR GM", "WM", "Dark voxels called CSF"]
+    print_table(header, [[name, *cells(row)] for name, row in zip(ABLATIONS, np.hstack(means), strict=True)])
+
+
+def halved(case, folder):
+    """The case at 0.5 mm, with its noise intact."""
+    image, paths = probseg.load(case.image), (folder / "fine.nii.gz", folder / "fine_mask.nii.gz")
+    grid = grid_at(image.grid, 0.5)
+    io.write_image(Image(ndimage.zoom(image.data, 2, order=0, mode="nearest", grid_mode=True), grid), paths[0])
+    io.write_image(resample(LabelMap(io.load_mask(case.mask, image).view("u1"), image.grid), grid), paths[1])
+    return paths
+
+
+def speed(brainweb, python):
+    case = next(case for case in io.read_cases(brainweb / "cases.csv") if case.id == "pn3_rf20")
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+
+        def ours(image, *more):
+            return run(
+                *PROBSEG, "brain", "segment", image, *more, "-o", folder / image.stem, "--threads=1", "--overwrite"
+            )
+
+        fine, fine_mask = halved(case, folder)
+        ours(case.image)  # compiles
+        costs = {
+            "probseg": ours(case.image, "--mask", case.mask),
+            "probseg, no mask": ours(case.image),
+            "probseg, 0.5 mm": ours(fine, "--mask", fine_mask),
+        }
+        for name in PEERS if python else ():
+            script = Path(__file__).with_name("brain_peers.py")
+            costs[name] = run(python, script, name, case.image, case.mask, folder / "peer.nii.gz")
+    rows = [[name, cost.cpu, cost.cpu / costs["probseg"].cpu, round(cost.peak_mb)] for name, cost in costs.items()]
+    print_table(["Whole process", "CPU seconds", "Times probseg's", "Peak MB"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["accuracy", "ablation", "speed"])
+    parser.add_argument("brainweb", type=Path)
+    parser.add_argument("--peers", help="The Python of an environment that holds the peers.")
+    arguments = parser.parse_args()
+    with probseg.threads(1):
+        globals()[arguments.table](arguments.brainweb, arguments.peers)
