@@ -85,6 +85,13 @@ def drag_mouse(viewer, start, end):
     QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=points[-1])
 
 
+def press_undo_keys(viewer):
+    from qtpy.QtCore import Qt
+    from qtpy.QtTest import QTest
+
+    QTest.keyClick(_canvas(viewer), Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+
+
 def save(panel, folder=None):
     if folder:
         panel.folder.text.setText(str(folder))

@@ -5,6 +5,7 @@ from importlib.metadata import requires
 
 import nibabel as nib
 import numpy as np
+import pytest
 from scipy.spatial.transform import Rotation
 
 import probseg
@@ -13,7 +14,19 @@ from probseg.io import write_image
 from probseg.metrics import dice
 from probseg.napari import view
 from tests.cohort import examples
-from tests.napari.driving import drag_mouse, open_file, open_panel, pick, press, save, settle, stroke
+from tests.io import samples
+from tests.napari.driving import (
+    clear,
+    drag_mouse,
+    open_file,
+    open_panel,
+    pick,
+    press,
+    press_undo_keys,
+    save,
+    settle,
+    stroke,
+)
 
 
 def shown(labels):
@@ -90,12 +103,13 @@ def test_a_correction_is_not_saved_over_another_or_with_another_image(viewer, no
     open_file(viewer, tmp_path / "out").data[0] = 1
     save(panel)
     assert "No layer is chosen as the image" in error_in(notices)
-    other = opened(viewer, tmp_path, probseg.Image(scan.data + 1, scan.grid), "other.nii.gz")
+    opened(viewer, tmp_path, probseg.Image(scan.data + 1, scan.grid), "other.nii.gz")
     save(panel)
-    assert "another image" in error_in(notices)
+    assert "another image" in error_in(notices) and "No layer is the image that scan was made from" in notices[-1][1]
 
-    viewer.layers.remove(other)
     open_file(viewer, tmp_path / "scan.nii.gz")
+    press(panel, "Paint strokes")
+    assert panel.image.currentText() == "scan"
     panel.seeds.choose(open_file(viewer, tmp_path / "seeds.nii.gz"))
     press(panel, "Segment")
     panel.result.layer.data[0] = 1
@@ -110,6 +124,7 @@ def test_a_skin_lesion_is_found_mended_with_the_mouse_and_measured_again(viewer,
     photograph, truth = phantoms.skin_phantom(0, shape=(192, 256), clutter=())
     opened(viewer, tmp_path, photograph, "mole.png")
     skin = open_panel(viewer, "Skin lesion")
+    skin.options.controls["pixel_mm"].setText("0.1")
     press(skin, "Segment")
     layer = viewer.layers["mole labels"]
     assert dice(layer.data == 1, truth.data != 0) > 0.85
@@ -117,7 +132,9 @@ def test_a_skin_lesion_is_found_mended_with_the_mouse_and_measured_again(viewer,
     before = probseg.load_result(tmp_path / "out")
     assert "edited" not in before.provenance
 
-    viewer.window.remove_dock_widget("all")
+    clear(viewer)
+    open_file(viewer, tmp_path / "mole.png")
+    layer = open_file(viewer, tmp_path / "out")
     walker, centre = open_panel(viewer, "Random walker"), np.argwhere(layer.data).mean(0)
     pick(walker.brush, "background")
     drag_mouse(viewer, centre - (0, 12), centre + np.array((0, 12)))
@@ -126,15 +143,36 @@ def test_a_skin_lesion_is_found_mended_with_the_mouse_and_measured_again(viewer,
     save(walker)
     after = probseg.load_result(tmp_path / "out")
     assert np.array_equal(after.labels.data, layer.data)
-    assert after.measurements["area_px"] == layer.data.sum() < before.measurements["area_px"] - 100
+    assert after.measurements["area_mm2"] == pytest.approx(layer.data.sum() / 100)
+    assert after.measurements["area_mm2"] < before.measurements["area_mm2"] - 1
     assert after.measurements.keys() == before.measurements.keys()
+
+
+def test_strokes_wait_their_turn_and_a_dicom_series_gets_a_new_seg(viewer, tmp_path):
+    scan = samples.right_handed(shape=examples.DISTANCE.shape)
+    series = samples.write_series(tmp_path / "ct", probseg.Image(100 * (examples.DISTANCE < 4), scan.grid))
+    grid, out = probseg.load(series).grid, tmp_path / "out"
+    seeds = probseg.LabelMap((examples.DISTANCE < 2) + 2 * (examples.DISTANCE > 8), grid)
+    probseg.save(probseg.random_walker(series, seeds), out, export=["dicom-seg"])
+    open_file(viewer, series)
+    layer, panel = open_file(viewer, out), open_panel(viewer, "Random walker")
+    pick(panel.brush, "new class 3")
+    panel.options.controls["reach"].setText("0.1")
+    panel.strokes.brush_size = 1
+    for corner in (1, 3, 5):
+        stroke(panel.strokes, (1, corner, 1), (1, corner, 2))
+    settle(panel)
+    press_undo_keys(viewer)
+    assert np.argwhere(layer.data == 3).tolist() == [[1, 1, 1], [1, 1, 2], [1, 3, 1], [1, 3, 2]]
+    save(panel)
+    assert np.array_equal(shown(probseg.load_labels(out / "ct_seg.dcm", grid)), layer.data)
 
 
 def test_brain_tissues_with_a_mask_and_an_option(viewer, tmp_path):
     scan, truth = phantoms.brain_phantom(0, spacing=4.0)
     opened(viewer, tmp_path, scan, "t1.nii.gz")
     panel = open_panel(viewer, "Brain tissues")
-    panel.mask.choose(opened(viewer, tmp_path, truth, "truth.nii.gz"))
+    panel.region.choose(opened(viewer, tmp_path, truth, "truth.nii.gz"))
     pick(panel.options.controls["denoise"], "off")
     press(panel, "Segment")
     assert dice(viewer.layers["t1 labels"].data == 2, shown(truth) == 2) > 0.8

@@ -12,22 +12,21 @@ from probseg.errors import InputError
 from probseg.options import Options, choices_of
 
 
-def _narrow_box() -> QComboBox:
-    """A box that long names do not widen."""
-    box = QComboBox()
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(8)
-    return box
+class _Box(QComboBox):
+    """A drop-down list that long names do not widen."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
 
 
-class LayerChoice(QComboBox):
+class LayerChoice(_Box):
     """One of the viewer's layers that `suits`. An `optional` choice starts at none, another at the newest."""
 
     def __init__(self, layers: Any, what: str, suits: Callable[[Layer], Any], optional: bool = False) -> None:
         super().__init__()
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._layers, self._what, self._suits, self._optional = layers, what, suits, optional
-        self._listed: list[Layer | None] = []
+        self.listed: list[Layer | None] = []
         for event in (layers.events.inserted, layers.events.removed, layers.events.renamed):
             event.connect(self._list)
         self._list()
@@ -36,7 +35,7 @@ class LayerChoice(QComboBox):
         chosen = self.layer
         listed = [None] * self._optional + [layer for layer in reversed(self._layers) if self._suits(layer)]
         self.blockSignals(True)
-        self._listed = listed
+        self.listed = listed
         self.clear()
         self.addItems(["none" if layer is None else layer.name for layer in listed])
         self.setCurrentIndex(listed.index(chosen) if chosen in listed else 0)
@@ -46,10 +45,10 @@ class LayerChoice(QComboBox):
 
     @property
     def layer(self) -> Layer | None:
-        return self._listed[self.currentIndex()] if self._listed else None
+        return self.listed[self.currentIndex()] if self.listed else None
 
     def choose(self, layer: Layer | None) -> None:
-        self.setCurrentIndex(self._listed.index(layer))
+        self.setCurrentIndex(self.listed.index(layer))
 
     def required(self) -> Layer:
         if self.layer is None:
@@ -79,7 +78,7 @@ class PathChoice(QWidget):
         return Path(text).expanduser() if (text := self.text.text().strip()) else None
 
 
-class Brush(QComboBox):
+class Brush(_Box):
     """The class to paint with, by name."""
 
     def offer(self, names: Mapping[int, str]) -> None:
@@ -112,7 +111,7 @@ class OptionsForm(QCollapsible):
             hint = "default" if default is None or isinstance(default, tuple) else f"default ({default})"
             control: QComboBox | QLineEdit
             if choices := ["on", "off"] if field.annotation is bool else choices_of(field.annotation):
-                control = _narrow_box()
+                control = _Box()
                 control.addItems([hint, *choices])
             else:
                 control = QLineEdit(given.get(name, ""))
@@ -120,7 +119,6 @@ class OptionsForm(QCollapsible):
             control.setToolTip(field.description or "")
             self.controls[name] = control
             form.addRow(name.replace("_", " "), control)
-        self.layout().setContentsMargins(0, 0, 0, 0)
         self.addWidget(body)
 
     def values(self) -> dict[str, Any]:

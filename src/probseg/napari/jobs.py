@@ -5,9 +5,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 from typing import Any
 
+from napari.qt import get_qapp
 from napari.utils.notifications import notification_manager, show_error, show_warning
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QApplication, QHBoxLayout, QProgressBar, QPushButton, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QWidget
 
 from probseg import progress
 from probseg.errors import ProbsegError, collect_warnings
@@ -23,14 +24,16 @@ def noticed(action: Callable[[], Any]) -> bool:
     """Run `action`, with its warnings and errors as napari's notices, and say whether it succeeded."""
     try:
         with collect_warnings() as warnings:
-            action()
+            try:
+                action()
+            finally:
+                for warning in warnings:
+                    show_warning(warning)
     except ProbsegError as error:
         show_error(str(error))
     except Exception as error:  # a fault of the program, whose notice offers the traceback
         notification_manager.receive_error(type(error), error, error.__traceback__)
     else:
-        for warning in warnings:
-            show_warning(warning)
         return True
     return False
 
@@ -46,19 +49,19 @@ class JobBar(QWidget):
         row.addWidget(self.bar)
         row.addWidget(self.cancel_button)
         self._on_busy = on_busy
-        self._job: tuple[Future[Any], Callable[[Any], None]] | None = None
+        self._job: tuple[Future[Any], Callable[[Any], Any]] | None = None
         self._stage: tuple[str, int, int | None] = ("", 0, None)
         self._stop, self._timer = Event(), QTimer(self)
         self._timer.timeout.connect(self._poll)
         self.cancel_button.clicked.connect(self.cancel)
-        QApplication.instance().aboutToQuit.connect(self.cancel)
+        get_qapp().aboutToQuit.connect(self.cancel)
         self._show_idle()
 
     @property
     def busy(self) -> bool:
         return self._job is not None
 
-    def start(self, title: str, work: Callable[[], Any], then: Callable[[Any], None], cancellable: bool = True) -> None:
+    def start(self, title: str, work: Callable[[], Any], then: Callable[[Any], Any], cancellable: bool = True) -> None:
         self._stop.clear()
         self._stage = (title, 0, None)
         pool = ThreadPoolExecutor(1)
@@ -99,7 +102,7 @@ class JobBar(QWidget):
         self._on_busy(self.busy)
 
     @staticmethod
-    def _deliver(future: Future[Any], then: Callable[[Any], None]) -> None:
+    def _deliver(future: Future[Any], then: Callable[[Any], Any]) -> None:
         value, warnings = future.result()
         for warning in warnings:
             show_warning(warning)

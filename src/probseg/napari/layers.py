@@ -14,7 +14,7 @@ from probseg.errors import InputError, warn
 from probseg.io import label_colour
 from probseg.napari import view
 from probseg.segmentation import Segmentation
-from probseg.space import Grid, Image, LabelMap, align
+from probseg.space import Grid, Image, LabelMap, align, fingerprint
 
 LayerData = tuple[np.ndarray, dict[str, Any], str]
 KEY = "probseg"
@@ -34,11 +34,15 @@ class Shown:
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    """In a result layer's metadata: the result as it was made or last saved, where, and the strokes since."""
+    """In a result layer's metadata: the result as it was made or last saved, where, and the strokes since.
+
+    `subject` is the fingerprint of a stored result's image.
+    """
 
     result: Segmentation
     case: str
     folder: Path | None = None
+    subject: str | None = None
     patches: tuple[Patch, ...] = field(default=(), repr=False)
 
 
@@ -191,6 +195,12 @@ def image_of(layer: Layer) -> Image:
     return Image(view.turned_back(data, grid), grid, channels, name=layer.name)
 
 
+def fingerprint_of(layer: Layer) -> str | None:
+    """That of the image in a layer that probseg opened."""
+    shown = layer.metadata.get(KEY)
+    return fingerprint(image_of(layer)) if isinstance(shown, Shown) and layer.data is shown.data else None
+
+
 def _corners(layer: Layer) -> np.ndarray:
     ends = np.diag(layer.data.shape[: layer.ndim])
     return np.array([layer.data_to_world(corner) for corner in (0 * ends[0], *ends)])
@@ -201,11 +211,11 @@ def labels_of(layer: Layer, over: Layer, grid: Grid) -> LabelMap:
     data, kept = _array(layer).copy(), layer.metadata.get(KEY)
     names = kept.result.labels.names if isinstance(kept, Held) else getattr(kept, "names", {})
     if (own := _own_grid(layer)) and _own_grid(over):
-        return align(view.on_grid(data, own, names), grid, f"layer {layer.name!r}")
+        return align(LabelMap(view.turned_back(data, own), own, names), grid, f"layer {layer.name!r}")
     fits = data.shape == view.view_shape(grid)
     if not fits or np.abs(_corners(layer) - _corners(over)).max() > 0.1 * np.abs(over.scale).min():
         raise InputError(f"The layer {layer.name!r} does not lie voxel for voxel on {over.name!r}; choose another.")
-    return view.on_grid(data, grid, names)
+    return LabelMap(view.turned_back(data, grid), grid, names)
 
 
 def laid_over(layers: list[LayerData], over: Layer) -> list[LayerData]:

@@ -24,7 +24,7 @@ class BrainPanel(Panel):
     """`probseg.brain.segment`."""
 
     def build(self) -> None:
-        self.mask, self.lesion = self.add_choice("mask"), self.add_choice("lesion")
+        self.region, self.lesion = self.add_choice("mask"), self.add_choice("lesion")
         self.atlas, self.options = PathChoice("ICBM152", folder=True), OptionsForm("Options", BrainOptions)
         self.form.addRow("atlas", self.atlas)
         self.form.addRow(self.options)
@@ -32,8 +32,8 @@ class BrainPanel(Panel):
 
     def run(self) -> None:
         image = self.chosen_image()
-        given = {name: self.chosen_labels(getattr(self, name), image) for name in ("mask", "lesion")}
-        arguments = {**given, "atlas": self.atlas.path, **self.options.values()}
+        mask, lesion = self.chosen_labels(self.region, image), self.chosen_labels(self.lesion, image)
+        arguments = {"mask": mask, "lesion": lesion, "atlas": self.atlas.path, **self.options.values()}
         self.segment("Segmenting", lambda: probseg.brain.segment(image, **arguments), image)
 
 
@@ -70,7 +70,7 @@ class TexturePanel(Panel):
     """`probseg.texture.maps`, `train` and `predict`."""
 
     def build(self) -> None:
-        self.mask = self.add_choice("mask")
+        self.region = self.add_choice("mask")
         self.add_heading("Maps")
         self.map_options = OptionsForm("Options", MapOptions, features="contrast joint_entropy correlation")
         self.form.addRow(self.map_options)
@@ -102,12 +102,12 @@ class TexturePanel(Panel):
 
     def compute_maps(self) -> None:
         image, over = self.chosen_image(), self.image.required()
-        mask, options = self.chosen_labels(self.mask, image), self.map_options.values()
+        mask, options = self.chosen_labels(self.region, image), self.map_options.values()
 
         def compute() -> list[layers.LayerData]:
             return layers.image_layers(probseg.texture.maps(image, mask, **options), over.name, colormap="viridis")
 
-        self.job.start("Computing maps", compute, lambda made: self.add_layers(made, over) and None)
+        self.job.start("Computing maps", compute, partial(self.add_layers, over=over))
 
     def _class_names(self) -> dict[int, str]:
         return class_names((), self.names.text().strip())
@@ -129,7 +129,7 @@ class TexturePanel(Panel):
     def train(self) -> None:
         image, sparse = self.chosen_image(), self.sparse.isChecked()
         labels = layers.labels_of(self.labels.required(), self.image.required(), image.grid)
-        names, mask = {**labels.names, **self._class_names()}, self.chosen_labels(self.mask, image)
+        names, mask = {**labels.names, **self._class_names()}, self.chosen_labels(self.region, image)
         options = self.train_options.values()
 
         def learn() -> Any:
@@ -153,5 +153,5 @@ class TexturePanel(Panel):
         image, model = self.chosen_image(), self.model.path or self.trained
         if model is None:
             raise InputError("There is no model; train one, or choose its file.")
-        mask, options = self.chosen_labels(self.mask, image), self.predict_options.values()
+        mask, options = self.chosen_labels(self.region, image), self.predict_options.values()
         self.segment("Predicting", lambda: probseg.texture.predict(image, model, mask, **options), image)

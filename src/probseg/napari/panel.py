@@ -1,6 +1,7 @@
 """What every panel has: an image, a job, and the result that can be saved."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from qtpy.QtWidgets import QCheckBox, QFormLayout, QLabel, QLineEdit, QPushButto
 
 import probseg
 from probseg.cohort.correcting import edited, with_image
-from probseg.errors import InputError
+from probseg.errors import InputError, warn
 from probseg.io.records import record_path
 from probseg.napari import layers, view
 from probseg.napari.controls import LayerChoice, PathChoice
@@ -104,13 +105,22 @@ class Panel(QWidget):
         return choice.layer and layers.labels_of(choice.layer, self.image.required(), image.grid)
 
     def chosen_result(self) -> tuple[Labels, Held]:
-        """The result layer and what it holds. A stored result gets the chosen image."""
+        """The result layer and what it holds. A stored result gets its image: any layer that is it will do."""
         layer = self.result.required()
         if not (held := layers.held_by(layer)):
             raise InputError(f"The layer {layer.name!r} no longer has its result's shape; open the result again.")
         if held.result.image is None:
-            held = Held(with_image(held.result, self.chosen_image()), held.case, held.folder, held.patches)
+            self._choose_subject(held)
+            held = replace(held, result=with_image(held.result, self.chosen_image()))
         return layer, held
+
+    def _choose_subject(self, held: Held) -> None:
+        for layer in self.image.listed:
+            if layer is not None and held.subject and layers.fingerprint_of(layer) == held.subject:
+                self.image.choose(layer)
+                return
+        if held.subject:
+            warn(f"No layer is the image that {held.case} was made from, so {self.image.required().name!r} is used.")
 
     def add_layers(self, made: list[LayerData], over: Layer) -> Layer:
         """Add layers of the voxels of `over`, and return the last."""
@@ -141,17 +151,17 @@ class Panel(QWidget):
 
     def save(self) -> None:
         layer, held = self.chosen_result()
-        folder, case, replace = self.folder.path, self.case.text().strip() or held.case, self.replace.isChecked()
+        folder, case, overwrite = self.folder.path, self.case.text().strip() or held.case, self.replace.isChecked()
         if folder is None:
             raise InputError("Choose the folder to save the result in.")
         folder = folder.resolve()
-        if not replace and (folder, case) != (held.folder, held.case) and record_path(folder, case).exists():
+        if not overwrite and (folder, case) != (held.folder, held.case) and record_path(folder, case).exists():
             raise InputError(f"{folder} already holds another result as {case!r}; rename the case, or tick Replace.")
-        labels = view.on_grid(np.array(layer.data), held.result.grid).data
+        labels = view.turned_back(np.array(layer.data), held.result.grid)
 
         def write() -> Segmentation:
             result = edited(held.result, labels, held.patches)
-            probseg.save(result, folder, case, overwrite=replace)
+            probseg.save(result, folder, case, overwrite=overwrite)
             return result
 
         # Cancelling could not tell the user whether the files were replaced.

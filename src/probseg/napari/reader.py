@@ -41,8 +41,8 @@ def read(path: str | Sequence[str]) -> list[LayerData]:
 
 
 def _result(path: Path, case: str) -> list[LayerData]:
-    found = record_of(path)
-    return result_layers(Held(io.load_result(path), case, found[0] if found else None))
+    result, (folder, record) = io.load_result(path), record_of(path) or (None, {})
+    return result_layers(Held(result, case, folder, record.get("run", {}).get("subject")))
 
 
 def _names_beside(path: Path) -> dict[int, str]:
@@ -57,7 +57,7 @@ def _layers(path: Path) -> list[LayerData]:
         if len(results) > 1:
             show_info(f"Opened {case}, the first of {len(results)} cases. For another, open the file of its labels.")
         return _result(results[case], case)
-    if (found := record_of(path)) and found[0] / found[1].get("layout", {}).get("labels", "") == path:
+    if (found := record_of(path)) and path == found[0] / found[1].get("layout", {}).get("labels", ""):
         return _result(path, found[1]["id"])
     name, stored = io.case_name(path), io.load_as_stored(path)
     if isinstance(stored, LabelMap):

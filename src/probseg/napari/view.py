@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from probseg.space import Grid, Image, LabelMap, align, canonical
+from probseg.space import Grid, Image, align, canonical
 
 TO_RAS = -np.eye(3)[::-1]
 """The viewer's axes run to the feet, the back and the left. This is the one order in which all three planes are
@@ -70,10 +70,5 @@ def assumed_grid(shape: tuple[int, ...], scale: np.ndarray | None) -> Grid:
     if not _is_scan(grid):
         return grid
     affine = np.eye(4)
-    affine[:3, :3] = TO_RAS * scale
+    affine[:3, :3] = TO_RAS * grid.spacing
     return Grid(shape, affine)
-
-
-def on_grid(data: np.ndarray, grid: Grid, names: Any = None) -> LabelMap:
-    """A labels layer's array as labels on `grid`. They share their memory."""
-    return LabelMap(turned_back(data, grid), grid, names or {})

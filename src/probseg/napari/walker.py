@@ -21,6 +21,7 @@ class WalkerPanel(Panel):
 
     def build(self) -> None:
         self.strokes: Labels | None = None
+        self._target: Labels | None = None
         self._waiting: deque[tuple[Labels, np.ndarray]] = deque()
         self.add_heading("Correct the result")
         self.brush, self.options = Brush(), OptionsForm("Options", CorrectOptions)
@@ -33,7 +34,7 @@ class WalkerPanel(Panel):
 
         self.add_heading("Segment from seeds")
         self.add_button("New layer to paint", self.new_seeds)
-        self.seeds, self.mask = self.add_choice("seeds"), self.add_choice("mask")
+        self.seeds, self.region = self.add_choice("seeds"), self.add_choice("mask")
         self.walk_options = OptionsForm("Options", WalkOptions, hidden=("prior_weight",))
         self.form.addRow(self.walk_options)
         self.add_button("Segment", self.walk)
@@ -81,7 +82,7 @@ class WalkerPanel(Panel):
             raise InputError("The result that these strokes were for is closed; choose one and press Paint strokes.")
         self.result.choose(layer)
         held, options = self.chosen_result()[1], self.options.values()
-        labels, strokes = (view.on_grid(data, held.result.grid).data for data in (layer.data, painted))
+        labels, strokes = (view.turned_back(data, held.result.grid) for data in (layer.data, painted))
         work = partial(stroke_patch, held.result, labels, held.patches, strokes, **options)
         self.job.start("Correcting", work, partial(self._show_patch, layer))
 
@@ -99,5 +100,5 @@ class WalkerPanel(Panel):
     def walk(self) -> None:
         image = self.chosen_image()
         seeds = layers.labels_of(self.seeds.required(), self.image.required(), image.grid)
-        arguments = {"mask": self.chosen_labels(self.mask, image), **self.walk_options.values()}
+        arguments = {"mask": self.chosen_labels(self.region, image), **self.walk_options.values()}
         self.segment("Walking", lambda: probseg.random_walker(image, seeds, **arguments), image)
