@@ -21,6 +21,8 @@ SHARP, WIDE, WIDE_SHARE = 4.0, 12.0, 0.15
 NEAR = 0.01
 MISMATCH = 0.2
 """A body's vote falls by a factor of e for each such step in its local difference from the scan."""
+TISSUE_LIMITS = (0.5, 1.5, 3.25)
+"""The levels of an outline between air, fat, soft tissue in any contrast phase, and bone."""
 USUAL_FIT = 0.63
 """The fit of one abdomen to another. No model expects more, however alike its training cases are."""
 LOST, DOUBTFUL = 0.6, 0.75
@@ -67,8 +69,8 @@ def _fit(seen: np.ndarray, expected: np.ndarray, registered: LabelMap, whole: La
     edges = np.stack([seen[near][:, :3], expected[near][:, :3]])
     sums = np.einsum("n,ina,jna->ij", borders[near], edges, edges, dtype=float)
     correlation = sums[0, 1] / (np.sqrt(sums[0, 0] * sums[1, 1]) + 0.02 * _borders(whole).sum())
-    unenhanced = np.minimum([seen[inside, 3], expected[inside, 3]], 2)
-    return float(correlation * np.mean(np.abs(unenhanced[0] - unenhanced[1]) < 0.5))
+    tissues = np.digitize([seen[inside, 3], expected[inside, 3]], TISSUE_LIMITS)
+    return float(correlation * np.mean(tissues[0] == tissues[1]))
 
 
 def _vote(scan: Image, shares: Image, exemplar: Exemplar) -> Vote:

@@ -1,5 +1,6 @@
 """`search`: small regions whose texture is unlikely under their organ's own mixture. It needs no training."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,85 +12,103 @@ from probseg.segmentation import Flag, Segmentation, provenance
 from probseg.space import Grid, Image, LabelMap, bounding_box
 from probseg.space.resample import grid_at, resample
 from probseg.stats import Mixture, fit_mixture
-from probseg.texture.model.features import feature_rows
-from probseg.texture.model.grids import as_image, blurred
+from probseg.texture.model.grids import blurred
 from probseg.texture.model.intensity import load_scan
 from probseg.texture.model.lesions import measure, pieces
 from probseg.texture.model.options import SearchOptions
 
 NAMES = {0: "background", 1: "candidate"}
-FEATURES = ("joint_variance", "contrast", "correlation", "joint_entropy")
 SPREADS = 5.0
-"""Grey levels span this many robust standard deviations on either side of the organ's median."""
-COMPONENTS = 6
-FIT_ROWS = 20_000
-WINDOW, STEP, POOL, BLOCK = 0.15, 0.2, 0.15, 3.0
-"""In diameters: the texture window's radius, the cells that features are averaged in, the blur of those averages,
-and the blocks over which a kind of tissue must be spread to count as usual."""
-FEWEST_CELLS = 500
+"""Intensities are clipped this many robust standard deviations from the organ's median."""
+FLAT, SLOPE, BEND = (0, 1, 0), (0, -1, 1), (1, -2, 1)
+GRAIN = ((BEND, FLAT), (FLAT, BEND), (SLOPE, SLOPE), (BEND, BEND))
+"""Differences along the two finest axes. The mean size of each is Haralick's dissimilarity of a difference image.
+Unlike that of the scan itself, it hardly rises on the slope of a vessel or a border."""
+STEP, POOL, AROUND, THINNEST = 0.2, 0.15, 1.0, 0.6
+"""In diameters: the cells that features are averaged in, the blur of those averages, the surroundings that grain is
+compared with, and the width below which an odd intensity is taken for a vessel."""
+COMPONENTS, FIT_ROWS, FEWEST_CELLS = 2, 20_000, 500
+EXTENT, SMALLEST = 0.6, 0.65
+"""A candidate reaches as far as this share of the threshold, and is at least this share of the diameter wide."""
 
 
-def _cells(scan: Image, mask: np.ndarray, diameter: float) -> tuple[np.ndarray, np.ndarray, Grid]:
-    """Features from the scan's own voxels, averaged within the mask on a coarser grid: rows, their cells, the grid."""
-    low, middle, high = np.percentile(scan.data[mask], [16, 50, 84])
+def _features(scan: Image, mask: np.ndarray) -> Iterator[np.ndarray]:
+    """Maps of intensity, of the size of each difference of `GRAIN`, and of 1."""
+    from scipy.ndimage import correlate1d
+
+    low, middle, high = np.percentile(scan.data[mask], [16, 50, 84]).tolist()
     spread = (high - low) / 2 or float(scan.data[mask].std())
     if not spread:
         raise InputError("The scan has the same value everywhere in the mask; check the mask.")
-    window = float(middle - SPREADS * spread), float(middle + SPREADS * spread)
-    radius = np.clip(np.rint(WINDOW * diameter / scan.grid.spacing), 1, 3).astype(int)
-    rows = feature_rows(scan, mask, FEATURES, window, tuple(radius.tolist()))
-    rows[:, 0] = (rows[:, 0].clip(*window) - middle) / spread
-    grid = grid_at(scan.grid, np.maximum(STEP * diameter, scan.grid.spacing))
-    sums, values = [], np.zeros(mask.shape, np.float32)
-    for column in (*rows.T, 1):
-        values[mask] = column
-        sums.append(resample(Image(values, scan.grid), grid, fill=None).data)
-    inside = sums[-1] > 0.5
-    pooled = blurred(np.stack(sums, -1), grid, POOL * diameter)[inside]
-    return pooled[:, :-1] / pooled[:, -1:], inside, grid
+    values = ((scan.data.astype(np.float32) - middle) / spread).clip(-SPREADS, SPREADS)
+    yield values
+    first, second = np.argsort(scan.grid.spacing.round(3), kind="stable")[:2]
+    for along, across in GRAIN:
+        yield np.abs(correlate1d(correlate1d(values, along, first), across, second))
+    yield np.ones(mask.shape, np.float32)
 
 
-def _usual(rows: np.ndarray, blocks: np.ndarray) -> Mixture:
-    """The organ's mixture, weighted by how widespread each component is rather than by how much there is of it.
+def _surprise(rows: np.ndarray, odd: float) -> np.ndarray:
+    """The log of the median density over each row's, under a mixture that leaves out the least typical share `odd`.
 
-    A large tumour earns a component of its own, as vessels and the capsule do. But those occur in most blocks of
-    the organ, so each component gets the weight that it has in the median block.
+    Otherwise lesions would earn a component of their own, and look usual.
     """
-    step = max(1, len(rows) // FIT_ROWS)
-    mixture = fit_mixture(rows[::step], COMPONENTS, iterations=40, ridge=1e-3)
-    sizes = np.bincount(blocks)
-    full = sizes >= 0.25 * sizes.max()
-    shares = np.array([np.bincount(blocks, each)[full] / sizes[full] for each in mixture.responsibilities(rows).T])
-    weights = np.median(shares, 1)
-    return Mixture(weights / weights.sum(), mixture.means, mixture.covariances)
+    sample = rows[:: max(1, len(rows) // FIT_ROWS)]
+    kept = sample
+    for _ in range(4):
+        density = fit_mixture(kept, 1).log_density(sample)
+        kept = sample[density >= np.quantile(density, odd)]
+    mixture = fit_mixture(kept, COMPONENTS)
+    spread = np.atleast_2d(np.cov(kept.T)) * np.ones((len(mixture.weights), 1, 1))
+    density = Mixture(mixture.weights, mixture.means, (mixture.covariances + spread) / 2).log_density(rows)
+    return np.median(density) - density
+
+
+def _on_cells(rows: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    cells = np.zeros(inside.shape, np.float32)
+    cells[inside] = rows
+    return cells
+
+
+def _pooled(sums: list[np.ndarray], inside: np.ndarray, grid: Grid, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of local means, and their weights, from maps of weighted values and a last one of the weights."""
+    pooled = blurred(np.stack(sums, -1), grid, sigma)[inside]
+    return pooled[:, :-1] / pooled[:, -1:], pooled[:, -1]
 
 
 def _unlikeliness(scan: Image, mask: np.ndarray, diameter: float) -> np.ndarray:
-    """The log of a typical voxel's density over each voxel's own."""
-    rows, inside, grid = _cells(scan, mask, diameter)
-    if len(rows) < FEWEST_CELLS:
+    """The surprise at each voxel's intensity, plus that at its grain beside the grain round it."""
+    from scipy import ndimage
+
+    grid = grid_at(scan.grid, np.maximum(STEP * diameter, scan.grid.spacing))
+    core = ndimage.minimum_filter(mask, 3)  # the outermost voxels are partly something else
+    if np.count_nonzero(core) * scan.grid.voxel_size < FEWEST_CELLS * grid.voxel_size:
         raise InputError(
             f"The mask is too small to tell what is usual in it at a diameter of {diameter:g} mm; "
             "give the whole organ, or a smaller diameter."
         )
-    progress.step("Fitting the organ's mixture")
-    places = (np.argwhere(inside) * grid.spacing // (BLOCK * diameter)).astype(int)
-    density = _usual(rows, np.ravel_multi_index(tuple(places.T), places.max(0) + 1)).log_density(rows)
-    sums = np.zeros((*grid.shape, 2), np.float32)
-    sums[inside] = np.c_[np.median(density) - density, np.ones(len(rows))]
-    sums = blurred(sums, grid, POOL * diameter)
-    coarse = as_image(sums[..., 0] / np.maximum(sums[..., 1], 1e-3), grid)
-    return np.maximum(resample(coarse, scan.grid, fill=None).data, 0) * mask
+    sums = [resample(Image(np.where(core, each, 0), scan.grid), grid, fill=None).data for each in _features(scan, core)]
+    progress.step("Fitting the organ's mixtures")
+    inside = sums[-1] > 0.5 * sums[-1].max()
+    intensity, weights = _pooled([sums[0], sums[-1]], inside, grid, POOL * diameter)
+    sizes, support = _pooled(sums[1:], inside, grid, max(POOL * diameter, 1.5 * np.median(scan.grid.spacing)))
+    grain = np.log(sizes + 0.05 * np.median(sizes, 0) + 1e-6)
+    around, _ = _pooled([_on_cells(each, inside) for each in grain.T] + [inside], inside, grid, AROUND * diameter)
+    of_grain = _on_cells(support * _surprise(grain - around, 0.05), inside)
+    of_intensity = _on_cells(weights * _surprise(intensity, 0.2), inside)
+    width = 2 * np.rint((THINNEST * diameter / grid.spacing - 1) / 2).clip(0).astype(int) + 1
+    total = blurred(of_grain + ndimage.grey_opening(of_intensity, tuple(width)), grid, POOL * diameter)
+    return np.maximum(resample(Image(total, grid), scan.grid, fill=None).data, 0) * mask
 
 
 def _candidates(
     scan: Image, unlikeliness: np.ndarray, options: SearchOptions
 ) -> tuple[list[dict[str, Any]], np.ndarray]:
     """Rows by falling score, which is the unlikeliness summed over a region's volume; and a map of their ranks."""
-    found = []
-    for box, piece in pieces(unlikeliness > options.threshold):
+    found, least = [], np.pi / 6 * (SMALLEST * options.diameter) ** 3
+    for box, piece in pieces(unlikeliness > EXTENT * options.threshold):
         values, grid = unlikeliness[box][piece], scan.grid[box]
-        if values.size * grid.voxel_size >= np.pi / 6 * (options.diameter / 2) ** 3:
+        if values.max() > options.threshold and values.size * grid.voxel_size >= least:
             found.append((float(values.sum()) * grid.voxel_size / 1000, box, piece))
     rows, ranks = [], np.zeros(scan.grid.shape, np.min_scalar_type(len(found)))
     for rank, (score, box, piece) in enumerate(sorted(found, key=lambda each: -each[0]), 1):
@@ -120,7 +139,7 @@ def search(image: Any, mask: Any, **options: Any) -> Segmentation:
     rows, ranked = _candidates(scan, part, settings)
     unlikeliness, ranks = np.zeros(grid.shape, np.float32, "F"), np.zeros(grid.shape, ranked.dtype, "F")
     unlikeliness[box], ranks[box] = part, ranked
-    odd = 0.5 + 0.5 * np.tanh((part - settings.threshold) / 2)
+    odd = 0.5 + 0.5 * np.tanh((part - EXTENT * settings.threshold) / 2)
     probabilities = np.zeros((*grid.shape, 2), np.float32, "F")
     probabilities[(*box, 1)] = np.where((ranked > 0) | (odd <= 0.5), odd, 0.5) * inside[box]
     probabilities[..., 0] = 1 - probabilities[..., 1]
