@@ -1,14 +1,12 @@
-"""The tables of docs/brain.md: brain.py accuracy|ablation|speed BRAINWEB [--peers PYTHON].
+"""The tables of docs/brain.md: brain.py brainweb|ibsr|fractions|ablation|speed."""
 
-BRAINWEB is the folder of fifteen degraded BrainWeb volumes, named pn<noise>_rf<shading>, with their cases.csv.
-"""
-
-import argparse
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from brain_peers import PEERS
+from environments import peer
 from measure import DATA, PROBSEG, print_table, run
 from scipy import ndimage
 
@@ -40,6 +38,12 @@ def dice(found, truth):
     return [2 * np.sum((found == k) & (truth == k)) / (np.sum(found == k) + np.sum(truth == k)) for k in (1, 2, 3)]
 
 
+def degraded(folder):
+    """The fifteen BrainWeb cases, made by the tool that comes with the data."""
+    run(sys.executable, DATA.parent / "tools" / "degrade.py", folder)
+    return io.read_cases(folder / "cases.csv")
+
+
 def brainweb_scores(found, truth, _):
     return dice(found, truth)
 
@@ -63,7 +67,7 @@ def cells(values):
     return [f"{value:.3f}" for value in values]
 
 
-def fractions():
+def fractions(_):
     """Against the true fractions of the 2 mm BrainWeb volume, and against FAST's of a real scan."""
     folder = BRAIN / "brainweb" / "2mm"
     result = probseg.brain.segment(folder / "image.nii.gz", folder / "mask.nii.gz")
@@ -86,25 +90,24 @@ def compare_fractions(case, result, reference):
         yield [case, name, *cells([error, overlap]), *(f"{volume:.0f}" for volume in volumes)]
 
 
-def accuracy(brainweb, _):
+def brainweb(folder):
     others = [
         io.Case(name, *(BRAIN / "brainweb" / name / f"{part}.nii.gz" for part in ("image", "labels", "mask")))
         for name in ("subject18", "2mm")
     ]
-    cases = [*io.read_cases(brainweb / "cases.csv"), *others]
+    cases = [*degraded(folder), *others]
     print_table(["Case", "GM", "WM", "CSF"], [[c.id, *cells(*scores(c, brainweb_scores, [{}]))] for c in cases])
+
+
+def ibsr(_):
     found = {case.id: scores(case, ibsr_scores, [{}])[0] for case in io.read_cases(BRAIN / "ibsr" / "cases.csv")}
     found["Mean"] = np.mean(list(found.values()), axis=0)
     print_table(["Case", "GM", "WM", "Dark voxels called CSF"], [[name, *cells(row)] for name, row in found.items()])
-    fractions()
 
 
-def ablation(brainweb, _):
-    sets = ((brainweb, brainweb_scores), (BRAIN / "ibsr", ibsr_scores))
-    means = [
-        np.mean([scores(case, score, ABLATIONS.values()) for case in io.read_cases(folder / "cases.csv")], axis=0)
-        for folder, score in sets
-    ]
+def ablation(folder):
+    sets = ((degraded(folder), brainweb_scores), (io.read_cases(BRAIN / "ibsr" / "cases.csv"), ibsr_scores))
+    means = [np.mean([scores(case, score, ABLATIONS.values()) for case in cases], axis=0) for cases, score in sets]
     header = ["Configuration", "BrainWeb GM", "WM", "CSF", "IBSR GM", "WM", "Dark voxels called CSF"]
     print_table(header, [[name, *cells(row)] for name, row in zip(ABLATIONS, np.hstack(means), strict=True)])
 
@@ -118,35 +121,26 @@ def halved(case, folder):
     return paths
 
 
-def speed(brainweb, python):
-    case = next(case for case in io.read_cases(brainweb / "cases.csv") if case.id == "pn3_rf20")
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+def speed(folder):
+    case = next(case for case in degraded(folder) if case.id == "pn3_rf20")
 
-        def ours(image, *more):
-            return run(
-                *PROBSEG, "brain", "segment", image, *more, "-o", folder / image.stem, "--threads=1", "--overwrite"
-            )
+    def ours(image, *more):
+        return run(*PROBSEG, "brain", "segment", image, *more, "-o", folder / image.stem, "--threads=1", "--overwrite")
 
-        fine, fine_mask = halved(case, folder)
-        ours(case.image)  # compiles
-        costs = {
-            "probseg": ours(case.image, "--mask", case.mask),
-            "probseg, no mask": ours(case.image),
-            "probseg, 0.5 mm": ours(fine, "--mask", fine_mask),
-        }
-        for name in PEERS if python else ():
-            script = Path(__file__).with_name("brain_peers.py")
-            costs[name] = run(python, script, name, case.image, case.mask, folder / "peer.nii.gz")
+    fine, fine_mask = halved(case, folder)
+    ours(case.image)  # compiles
+    costs = {
+        "probseg": ours(case.image, "--mask", case.mask),
+        "probseg, no mask": ours(case.image),
+        "probseg, 0.5 mm": ours(fine, "--mask", fine_mask),
+    }
+    python, script = peer("brain"), Path(__file__).with_name("brain_peers.py")
+    costs |= {name: run(python, script, name, case.image, case.mask, folder / "peer.nii.gz") for name in PEERS}
     rows = [[name, cost.cpu, cost.cpu / costs["probseg"].cpu, round(cost.peak_mb)] for name, cost in costs.items()]
     print_table(["Whole process", "CPU seconds", "Times probseg's", "Peak MB"], rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["accuracy", "ablation", "speed"])
-    parser.add_argument("brainweb", type=Path)
-    parser.add_argument("--peers", help="The Python of an environment that holds the peers.")
-    arguments = parser.parse_args()
-    with probseg.threads(1):
-        globals()[arguments.table](arguments.brainweb, arguments.peers)
+    tables = {table.__name__: table for table in (brainweb, ibsr, fractions, ablation, speed)}
+    with probseg.threads(1), TemporaryDirectory() as scratch:
+        tables[sys.argv[1]](Path(scratch))

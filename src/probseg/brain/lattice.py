@@ -81,10 +81,8 @@ def thinning(scan: Scan) -> tuple[slice, ...]:
 
 def _flatness(values: np.ndarray, indices: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     steps, last = np.diag(np.maximum(np.rint(1 / spacing), 1).astype(int)), np.subtract(values.shape, 1)
-    slopes = sum(
-        (values[tuple(np.minimum(indices + step, last).T)] - values[tuple(np.maximum(indices - step, 0).T)]) ** 2
-        for step in steps
-    )
+    ahead, behind = (values[tuple(np.clip(indices[:, None] + way * steps, 0, last).T)] for way in (1, -1))
+    slopes = ((ahead - behind) ** 2).sum(0)
     return 1 / (1 + slopes / (np.median(slopes) + np.float32(1e-6)))
 
 

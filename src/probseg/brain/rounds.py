@@ -71,7 +71,8 @@ def alternate(
     overall = _typical_lowest(values[voxels.typical[0] > 0], start, unevenness) if mixed else start
     means = np.repeat(overall.means, len(cells.centres), axis=1)
     mixtures: list[Mixture | None] = [None] * 3
-    labels, trace = None, []
+    labels = None
+    trace: list[float] = []
     for done in range(options.max_rounds + 1):
         step("Fitting tissues", done)
         around = Surroundings(means.take(cells.of, axis=1), voxels.priors, lattice.leans * unevenness)

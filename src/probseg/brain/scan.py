@@ -59,37 +59,46 @@ class Scan:
         return self.mask if self.lesion is None else self.mask | self.lesion
 
 
+def _places(marked: np.ndarray) -> np.ndarray:
+    return np.column_stack(np.unravel_index(np.flatnonzero(marked), marked.shape))
+
+
+def _sum_around(volume: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Over the 3 x 3 x 3 voxels round each of the `places` (n x 3)."""
+    sums = np.zeros(len(places))
+    for step in product((-1, 0, 1), repeat=3):
+        sums += volume[tuple(np.clip(places + step, 0, np.subtract(volume.shape, 1)).T)]
+    return sums
+
+
 def _scaled(data: np.ndarray, mask: np.ndarray, what: str) -> tuple[Channel, np.ndarray]:
-    """The channel, and its unsound voxels: not finite, negative in a magnitude image, or far outside the range."""
+    """The channel, and its unsound voxels: not finite, far outside the range, or negative among positive ones."""
     rows = data[mask]
     sample = rows[:: 1 + len(rows) // 100_000].astype(float)
     sample = sample[np.isfinite(sample)]
     least, low, high = np.percentile(sample, [0.5, 10, 99]) if sample.size else (0, 0, 0)
-    if not high > least or (not high > low and low > 0):
+    if not high > low:
         raise InputError(f"The {what} is constant or not finite inside the mask; check the file and the mask.")
     # A field multiplies intensities that count from zero, which those of a standardised image do not.
     offset = float(least) if low < 0 else 0.0
-    scale, span = float(high - offset), high - (least if offset else low)
+    scale = float(high - offset)
+    values = np.zeros(mask.shape, np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
-        scaled = ((rows - np.float64(offset)) / scale).astype(np.float32)
-        sound = (scaled >= (-1 if offset else 0)) & (scaled <= 1 + max(3 * span / scale, 1))
-    values, unsound = np.zeros(mask.shape, np.float32), np.zeros(mask.shape, bool)
-    values[mask] = scaled
-    if not sound.all():
-        unsound[mask] = ~sound
-        values[unsound] = 0
+        values[mask] = (rows - np.float64(offset)) / scale
+    unsound = ~((values >= -1) & (values <= 1 + max(3 * (high - low) / scale, 1)))
+    values[unsound] = 0
+    if not offset:
+        places = _places(negative := values < 0)
+        isolated = tuple(places[2 * _sum_around(negative, places) <= _sum_around(mask, places)].T)
+        unsound[isolated], values[isolated] = True, 0
     return Channel(values, offset, scale), unsound
 
 
 def _repair(values: np.ndarray, unsound: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Give unsound voxels the mean of their sound neighbours, in place. Returns the indices of those with none."""
-    places = np.argwhere(unsound) if unsound.any() else np.empty((0, 3), int)
-    sums, counts = np.zeros(len(places)), np.zeros(len(places))
-    for step in product((-1, 0, 1), repeat=3):
-        there = tuple(np.clip(places + step, 0, np.subtract(mask.shape, 1)).T)
-        sums += values[there]
-        counts += mask[there] & ~unsound[there]
-    values[tuple(places.T)] = sums / np.maximum(counts, 1)
+    places = _places(unsound)
+    counts = _sum_around(mask & ~unsound, places)
+    values[tuple(places.T)] = _sum_around(values, places) / np.maximum(counts, 1)
     return places[counts == 0]
 
 

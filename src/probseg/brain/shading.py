@@ -51,7 +51,8 @@ def _first_shares(values: np.ndarray, priors: np.ndarray) -> np.ndarray:
     """From the atlas; without one, from the nearest of three levels that span the values."""
     if np.ptp(priors, axis=1).max() > 0.01:
         return priors**3 / (priors**3).sum(0)
-    return _nearest(values, np.linspace(*np.percentile(values, [2, 98]), 3)[:, None], priors)
+    low, high = np.percentile(values, [2, 98])
+    return _nearest(values, np.linspace(low, high, 3)[:, None], priors)
 
 
 def _nearest(values: np.ndarray, means: np.ndarray, priors: np.ndarray) -> np.ndarray:

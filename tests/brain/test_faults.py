@@ -1,0 +1,201 @@
+"""Inputs on which users of other tools got wrong results."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import probseg
+from probseg import InputError, ProbsegError
+from probseg.space import Grid, Image, LabelMap, align
+from tests.brain.scans import codes, dice, phantom, plain, segment
+
+
+@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize(("contrast", "suffix"), [("t2", "T2w"), ("pd", "PDw")])
+def test_tissues_are_named_rightly_in_each_contrast(contrast, suffix, stated):
+    image, truth = phantom(contrast=contrast, noise=0.02)
+    result = segment(image, truth, contrast=contrast if stated else "auto")
+    assert (dice(result.labels, truth) > (0.92, 0.92, 0.8)).all()
+    assert f"desc-preproc_{suffix}" in result.maps
+    assert not result.flags
+
+
+@pytest.mark.parametrize(("actual", "stated"), [("t2", "t1"), ("t1", "t2")])
+def test_a_wrongly_stated_contrast_is_flagged_and_swaps_nothing(actual, stated):
+    image, truth = phantom(contrast=actual)
+    result = segment(image, truth, contrast=stated)
+    assert dice(result.labels, truth).min() > 0.85
+    assert codes(result) == {"contrast"}
+
+
+def test_an_unusual_order_of_tissues_is_flagged_and_swaps_nothing():
+    image, truth = phantom(contrast=(600, 480, 100), noise=0.02)  # as in FLAIR
+    result = segment(image, truth)
+    assert dice(result.labels, truth).min() > 0.75
+    assert "tissue_order" in codes(result)
+
+
+def test_tissues_of_one_brightness_are_flagged():
+    assert "low_contrast" in codes(segment(*phantom(contrast=(900, 750, 890))))
+
+
+def test_ten_noise_draws_give_the_same_tissues():
+    for seed in range(1, 11):
+        image, truth = phantom(seed, noise=0.05, spacing=4.0)
+        assert dice(segment(image, truth).labels, truth).min() > 0.8
+
+
+def own_priors(truth):
+    blurred = {name: ndimage.gaussian_filter((truth.data == k).astype("f4"), 1) for k, name in truth.names.items()}
+    return {name: Image(values, truth.grid) for name, values in blurred.items()}
+
+
+def test_priors_are_matched_by_name():
+    image, truth, _ = plain()
+    priors = own_priors(truth)
+    first, second = (segment(image, truth, priors=dict(items)) for items in (priors.items(), reversed(priors.items())))
+    np.testing.assert_array_equal(first.probabilities.data, second.probabilities.data)
+    assert dice(first.labels, truth).min() > 0.87
+
+
+def test_priors_under_the_wrong_names_are_flagged():
+    image, truth, _ = plain()
+    priors = own_priors(truth)
+    assert "tissue_order" in codes(segment(image, truth, priors=priors | {"GM": priors["WM"], "WM": priors["GM"]}))
+
+
+def test_a_mask_that_leaves_out_most_of_a_tissue_is_flagged():
+    image, truth, _ = plain()
+    most_white = (truth.data == 2) & (np.indices(truth.data.shape)[0] % 5 > 0)
+    assert "tissue_fractions" in codes(probseg.brain.segment(image, (truth.data > 0) & ~most_white))
+
+
+@pytest.mark.parametrize(("value", "count"), [(10_000, 1), (-300, 700), (np.nan, 20), (np.inf, 3)])
+def test_bad_voxels_are_counted_and_barely_matter(value, count):
+    image, truth, result = plain()
+    data = image.data.copy()
+    data.flat[np.random.default_rng(0).choice(np.flatnonzero(truth.data), count, replace=False)] = value
+    spoiled = segment(replace(image, data=data), truth)
+    assert spoiled.measurements["bad_voxels"] == count
+    assert codes(spoiled) == {"bad_voxels"}
+    assert spoiled.volumes == pytest.approx(result.volumes, rel=0.015)
+    assert dice(spoiled.labels, result.labels)[:2].min() > 0.99
+    assert np.isfinite(spoiled.probabilities.data).all()
+
+
+def test_a_block_of_nan_is_left_unlabelled():
+    image, truth, _ = plain()
+    data = image.data.copy()
+    data[20:27, 30:37, 30:37] = np.nan
+    result = segment(replace(image, data=data), truth)
+    assert not result.labels.data[21:26, 31:36, 31:36].any()
+    assert result.measurements["bad_voxels"] == 7**3
+
+
+@pytest.mark.parametrize("shift", [-330, -800])
+def test_negative_intensities_that_belong_together_are_tissue(shift):
+    image, truth, result = plain()
+    shifted = segment(replace(image, data=image.data + shift), truth)
+    assert dice(shifted.labels, result.labels).min() > 0.9
+    np.testing.assert_array_equal(shifted.labels.data > 0, truth.data > 0)
+
+
+def test_close_means_with_little_noise_give_three_tissues():
+    image, truth = phantom(contrast=(540, 580, 500), noise=4 / 580, shading=0)
+    assert dice(segment(image, truth).labels, truth).min() > 0.85
+
+
+@pytest.mark.parametrize("side", [2, 8, 12])
+def test_a_tiny_mask_gives_three_tissues_or_a_clear_error(side):
+    image, truth, _ = plain()
+    mask = np.zeros(truth.data.shape, bool)
+    mask[20 : 20 + side, 30 : 30 + side, 26 : 26 + side] = True
+    if side == 2:
+        with pytest.raises(InputError, match="8 usable voxels"):
+            probseg.brain.segment(image, mask)
+    else:
+        result = probseg.brain.segment(image, mask)
+        assert min(result.volumes.values()) > 0
+        assert np.isfinite(result.probabilities.data).all()
+
+
+def test_a_lesion_has_its_own_label_and_no_say_in_the_fit():
+    image, truth, _ = plain()
+    lesion = np.zeros(truth.data.shape, bool)
+    lesion[14:22, 30:40, 32:40] = True
+    dark, bright = (
+        segment(replace(image, data=np.where(lesion, value, image.data)), truth, lesion=lesion) for value in (50, 9000)
+    )
+    np.testing.assert_array_equal(dark.probabilities.data, bright.probabilities.data)
+    np.testing.assert_array_equal(dark.labels.data == 7, lesion)
+    np.testing.assert_array_equal(dark.fractions.channel("lesion"), lesion)
+    assert dark.volumes["lesion"] == pytest.approx(640 * 0.027)
+    assert dice(dark.labels.data[~lesion], truth.data[~lesion]).min() > 0.87
+
+
+def test_an_empty_lesion_mask_is_a_lesion_of_no_volume():
+    image, truth, result = plain()
+    assert segment(image, truth, lesion=np.zeros_like(truth.data)).volumes == result.volumes | {"lesion": 0}
+
+
+def moved(value):
+    affine = value.grid.affine.copy()
+    affine[:3, 3] += 150
+    return replace(value, grid=Grid(value.grid.shape, affine))
+
+
+def turned(value):
+    grid = Grid(np.roll(value.grid.shape, -1), value.grid.affine[:, [1, 2, 0, 3]])
+    flips = np.s_[::-1, :, ::-1]
+    return replace(value, data=value.data.transpose(1, 2, 0)[flips].copy(), grid=grid[flips])
+
+
+@pytest.mark.parametrize("change", [moved, turned])
+def test_origin_and_axis_order_do_not_matter(change):
+    image, truth, result = plain()
+    changed = segment(change(image), change(truth))
+    assert dice(changed.labels, change(result.labels)).min() > 0.998
+    assert align(changed.maps["bias"], changed.grid).data == pytest.approx(change(result.maps["bias"]).data, abs=0.01)
+
+
+@pytest.mark.parametrize("factor", [1000, 1e-12])
+def test_the_intensity_unit_does_not_matter(factor):
+    image, truth, result = plain()
+    assert dice(segment(replace(image, data=image.data * factor), truth).labels, result.labels).min() > 0.998
+
+
+def test_the_thread_count_changes_nothing():
+    image, truth = phantom(spacing=2.0)
+    results = []
+    for count in (1, 2):
+        with probseg.threads(count):
+            results.append(segment(image, truth))
+    for part in ("labels", "probabilities", "fractions"):
+        np.testing.assert_array_equal(*(getattr(result, part).data for result in results))
+
+
+def test_unusable_input_is_refused_with_its_cause():
+    image, truth, _ = plain()
+    mask = LabelMap((truth.data > 0).view("u1"), truth.grid)
+    refused = {
+        "constant": lambda: segment(replace(image, data=np.ones_like(image.data)), truth),
+        "no voxel size": lambda: segment(image.data, truth),
+        "one 3-D volume": lambda: probseg.brain.segment(probseg.load(image.data[0], spacing=1)),
+        "offset": lambda: probseg.brain.segment(image, moved(mask)),
+        "channel": lambda: segment(image, truth, channels=[moved(image)]),
+        "either the atlas or the priors": lambda: segment(image, truth, atlas="folder", priors=own_priors(truth)),
+        "did you mean 'denoise'": lambda: segment(image, truth, denoize=False),
+    }
+    for cause, call in refused.items():
+        with pytest.raises(InputError, match=cause):
+            call()
+
+
+def test_two_tissues_alone_are_refused_or_flagged():
+    _, truth, _ = plain()
+    try:
+        assert segment(Image(np.array([0.0, 100, 200, 100])[truth.data], truth.grid), truth).flags
+    except ProbsegError as error:
+        assert "tissue" in str(error) or "classified" in str(error)
