@@ -1,11 +1,14 @@
-"""Reading and writing, beside nibabel and SimpleITK (both are probseg's own dependencies), on one thread.
+"""Reading and writing, beside nibabel and SimpleITK (both are probseg's own dependencies).
 
-python benchmarks/files.py FOLDER [nifti] [dicom] [jpeg] [process]
+Calls in Python run on one thread; commands run at their defaults.
 
-The inputs are made in FOLDER on the first run, from the BrainWeb and IRCAD scans.
+python benchmarks/files.py python|command
+
+The inputs are made in a temporary folder, from the BrainWeb and IRCAD scans.
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import nibabel
@@ -18,6 +21,7 @@ import probseg
 from probseg import io
 
 SLICES = 300
+COLUMNS = ["Job", "Peer", "probseg, CPU s", "Peer, CPU s", "Times as fast"]
 
 
 def make_series(folder):
@@ -50,24 +54,17 @@ def compress(source, target):
     writer.Write()
 
 
-def make_inputs(folder):
-    folder.mkdir(parents=True)
+def make_scans(folder):
     for name, path, dtype in ("brain", "brain/brainweb/subject18", "f4"), ("ct", "ct/ircad", "i2"):
         image = probseg.load(DATA / path / "image.nii.gz")
         for ending in ".nii", ".nii.gz":
             nibabel.Nifti1Image(image.data.astype(dtype), image.grid.affine).to_filename(folder / f"{name}{ending}")
-    make_series(folder)
 
 
-def compared(job, peer, ours, theirs, repeats=3):
+def compared(job, peer, ours, theirs, repeats=5):
     (mine, found), (other, expected) = cpu_time(ours, repeats), cpu_time(theirs, repeats)
     np.testing.assert_array_equal(found, expected)
     return [job, peer, mine, other, other / mine]
-
-
-def nifti(folder):
-    for path in sorted(folder.glob("[bc]*.nii*")):
-        yield from nifti_file(path, folder / f"out-{path.name}")
 
 
 def nifti_file(path, target):
@@ -83,7 +80,7 @@ def nifti_file(path, target):
         theirs = nibabel.Nifti1Image(ours.data, image.grid.affine)
         writers = (lambda ours=ours: io.write_image(ours, target), lambda theirs=theirs: theirs.to_filename(target))
         yield compared(
-            f"Write `{path.name}`, {order} order", "nibabel", *writers, repeats=1 if path.suffix == ".gz" else 3
+            f"Write `{path.name}`, {order} order", "nibabel", *writers, repeats=1 if path.suffix == ".gz" else 5
         )
 
 
@@ -91,12 +88,6 @@ def simpleitk_series(folder):
     return SimpleITK.GetArrayFromImage(
         SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(folder))
     ).T
-
-
-def dicom(folder):
-    series = str(folder / "dicom")
-    job = f"Read {SLICES} DICOM slices"
-    yield compared(job, "SimpleITK", lambda: probseg.load(series).data, lambda: simpleitk_series(series))
 
 
 def whole_process(job, peer, path):
@@ -107,31 +98,34 @@ def whole_process(job, peer, path):
         "a = s.GetArrayViewFromImage(i)",
     }[peer]
     script = f"import sys, numpy; p = sys.argv[1]; {read}; print(a.min(), a.max(), a.mean())"
-    ours, theirs = run(*PROBSEG, "info", path), run(sys.executable, "-c", script, path)
-    return [
-        f"`probseg info`, {job} ({ours.peak_mb:.0f} MB against {theirs.peak_mb:.0f})",
-        peer,
-        ours.cpu,
-        theirs.cpu,
-        theirs.cpu / ours.cpu,
+    commands = (*PROBSEG, "info", path), (sys.executable, "-c", script, path)
+    ours, theirs = (min((run(*command) for _ in range(3)), key=lambda cost: cost.cpu) for command in commands)
+    return [job, peer, ours.cpu, theirs.cpu, theirs.cpu / ours.cpu, theirs.wall / ours.wall]
+
+
+def in_python(folder):
+    series = str(folder / "dicom")
+    readers = (lambda: probseg.load(series).data, lambda: simpleitk_series(series))
+    SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    with probseg.threads(1):
+        rows = [row for path in sorted(folder.glob("*.nii*")) for row in nifti_file(path, folder / f"out-{path.name}")]
+        rows.append(compared(f"Read {SLICES} DICOM slices", "SimpleITK", *readers))
+    print_table(COLUMNS, rows)
+
+
+def as_command(folder):
+    rows = [
+        whole_process("`brain.nii.gz`", "nibabel", folder / "brain.nii.gz"),
+        whole_process("`ct.nii.gz`", "nibabel", folder / "ct.nii.gz"),
+        whole_process(f"{SLICES} DICOM slices", "SimpleITK", folder / "dicom"),
+        whole_process(f"{SLICES} lossless JPEG slices", "SimpleITK", folder / "jpeg"),
     ]
-
-
-def jpeg(folder):
-    yield whole_process(f"{SLICES} lossless JPEG slices", "SimpleITK", folder / "jpeg")
-
-
-def process(folder):
-    yield whole_process("`brain.nii.gz`", "nibabel", folder / "brain.nii.gz")
-    yield whole_process("`ct.nii.gz`", "nibabel", folder / "ct.nii.gz")
-    yield whole_process(f"{SLICES} DICOM slices", "SimpleITK", folder / "dicom")
+    print_table([*COLUMNS, "By the clock"], rows)
 
 
 if __name__ == "__main__":
-    inputs, parts = Path(sys.argv[1]), {part.__name__: part for part in (nifti, dicom, jpeg, process)}
-    if not inputs.exists():
-        make_inputs(inputs)
-    SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    with probseg.threads(1):
-        rows = [row for name in sys.argv[2:] or parts for row in parts[name](inputs)]
-    print_table(["Job", "Peer", "probseg, CPU s", "Peer, CPU s", "Times as fast"], rows)
+    with tempfile.TemporaryDirectory() as scratch:
+        make_scans(Path(scratch))
+        make_series(Path(scratch))
+        for section in sys.argv[1:] or ("python", "command"):
+            {"python": in_python, "command": as_command}[section](Path(scratch))

@@ -8,6 +8,8 @@ from pydicom import uid as syntaxes
 
 import probseg
 from probseg import InputError, ProbsegWarning, io
+from probseg.io.dicom.frames import frames_of, series_of
+from probseg.io.dicom.skim import skim
 from tests.io.samples import item, right_handed, save, short, uid, write_series
 from tests.io.test_contract import assert_same
 
@@ -179,3 +181,20 @@ def test_a_colour_picture_is_a_photograph(tmp_path, syntax):
     found = probseg.load(tmp_path / "a.dcm")
     np.testing.assert_array_equal(found.data, data)
     assert (found.channels, found.grid.unit) == (("R", "G", "B"), "px")
+
+
+def test_skimming_finds_what_pydicom_finds(data, tmp_path):
+    nested = item(Rows=3, ImagePositionPatient=[9, 9, 9], ReferencedImageSequence=[item(Rows=4)])
+    nested.is_undefined_length_sequence_item = True
+
+    def nest(dataset, _):
+        dataset.IconImageSequence = dataset.ReferencedImageSequence = [nested]
+        dataset["ReferencedImageSequence"].is_undefined_length = True
+
+    for number, syntax in enumerate([syntaxes.ImplicitVRLittleEndian, syntaxes.ExplicitVRLittleEndian]):
+        write_series(tmp_path, number=number, syntax=syntax, change=nest, EchoNumbers=2, TemporalPositionIdentifier=3)
+    for path in [*tmp_path.iterdir(), *(data / "formats" / "dicom").glob("*/*")]:
+        if path.parent.name != "truncated_slice":
+            whole = pydicom.dcmread(path, defer_size=1024)
+            assert frames_of(path, skim(path)) == frames_of(path, whole)
+            assert series_of(skim(path)) == series_of(whole)

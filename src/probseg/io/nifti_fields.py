@@ -54,7 +54,7 @@ def parse_header(content: bytes) -> np.void:
         if size in LAYOUTS:
             if len(content) < size:
                 raise EOFError
-            return np.frombuffer(content, LAYOUTS[size].newbyteorder(sign), 1)[0]
+            return np.frombuffer(content, LAYOUTS[size].newbyteorder(sign), 1)[0]  # type: ignore[arg-type]
     raise ValueError("it has no NIfTI header")
 
 

@@ -4,18 +4,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
-from pydicom.datadict import tag_for_keyword
-from pydicom.dataelem import RawDataElement
-from pydicom.uid import UID, ImplicitVRLittleEndian
 
 from probseg.errors import InputError
+from probseg.io.dicom.skim import EXPLICIT, IMPLICIT, UNDEFINED_LENGTH, skim
 from probseg.io.guards import check_size, truncated
 from probseg.io.streams import check_holds
 
 Dataset = Any
+"""One of pydicom's, or the dictionary that `skim` gives."""
 _PIXEL_DATA = {0x7FE00010: "", 0x7FE00008: "f", 0x7FE00009: "f"}
-_UNDEFINED_LENGTH = 0xFFFFFFFF
+_BIG_ENDIAN, _DEFLATED = "1.2.840.10008.1.2.2", f"{EXPLICIT}.99"
 _FRAME_TYPES = ("MRImageFrameTypeSequence", "CTImageFrameTypeSequence", "PETFrameTypeSequence")
 
 
@@ -56,6 +54,10 @@ class Frame(NamedTuple):
 
 def open_dataset(path: Path) -> Dataset:
     """Everything but the pixels, which stay in the file."""
+    if fields := skim(path):
+        return fields
+    import pydicom
+
     dataset = pydicom.dcmread(str(path), defer_size=1024, force=True)
     if "SOPClassUID" not in dataset and "Modality" not in dataset and "Rows" not in dataset:
         if "DirectoryRecordSequence" in dataset:
@@ -66,13 +68,17 @@ def open_dataset(path: Path) -> Dataset:
 
 def is_picture(dataset: Dataset) -> bool:
     """Also true of an image that was cut before its pixels, so that it is refused rather than passed over."""
-    named = UID(str(dataset.get("SOPClassUID", ""))).name
-    return "Rows" in dataset or "Image Storage" in named or named.startswith("Segmentation")
+    if "Rows" in dataset:
+        return True
+    named = getattr(dataset.get("SOPClassUID"), "name", "")
+    return "Image Storage" in named or named.startswith("Segmentation")
 
 
 def text(dataset: Dataset, keyword: str) -> str:
     """An ASCII field as it is stored, several times quicker than pydicom converts it."""
-    element = dataset.get_item(tag_for_keyword(keyword))
+    if isinstance(dataset, dict):
+        return dataset.get(keyword, "")
+    element = dataset.get_item(keyword)
     if element is None or element.value is None:
         return ""
     if isinstance(element.value, bytes):
@@ -86,33 +92,38 @@ def decimals(dataset: Dataset, keyword: str) -> tuple[float, ...]:
     return tuple(map(float, stored.split("\\"))) if stored.strip("\\ ") else ()
 
 
-def _storage(path: Path, dataset: Dataset) -> Storage:
+def _pixel_element(path: Path, dataset: Dataset) -> tuple[str, int, int, str]:
+    """The transfer syntax, the offset and length of the pixels, and "f" if they are floats."""
+    if isinstance(dataset, dict):
+        offset, length = dataset["pixels"]
+        return dataset["TransferSyntaxUID"], offset, length, ""
     tag = next((tag for tag in _PIXEL_DATA if tag in dataset), None)
     if tag is None:
         raise truncated(path, "it ends before its pixels do")
-    shape = (int((*decimals(dataset, "NumberOfFrames"), 1)[0]) or 1, int(dataset.Rows), int(dataset.Columns))
-    allocated, samples = int(dataset.BitsAllocated), int(dataset.get("SamplesPerPixel") or 1)
-    syntax = UID(dataset.file_meta.get("TransferSyntaxUID") or ImplicitVRLittleEndian)
-    kind = _PIXEL_DATA[tag] or ("i" if dataset.get("PixelRepresentation") else "u")
-    if allocated not in (1, 8, 16, 32, 64) or not syntax.is_transfer_syntax:
+    element = dataset.get_item(tag, keep_deferred=True)
+    return dataset.file_meta.get("TransferSyntaxUID") or IMPLICIT, element.value_tell, element.length, _PIXEL_DATA[tag]
+
+
+def _storage(path: Path, dataset: Dataset) -> Storage:
+    syntax, offset, length, kind = _pixel_element(path, dataset)
+    count = int((*decimals(dataset, "NumberOfFrames"), 1)[0]) or 1
+    shape = (count, int(dataset.get("Rows") or 0), int(dataset.get("Columns") or 0))
+    allocated, samples = dataset.get("BitsAllocated"), int(dataset.get("SamplesPerPixel") or 1)
+    bits, compressed = int(dataset.get("BitsStored") or allocated), length == UNDEFINED_LENGTH
+    known = compressed or syntax in (IMPLICIT, EXPLICIT, _BIG_ENDIAN, _DEFLATED)
+    if allocated not in (1, 8, 16, 32, 64) or not 1 <= bits <= allocated or not known:
         raise InputError(f"{path} stores its pixels in a private or unknown way; export it uncompressed.")
-    dtype = np.dtype(f"{'<' if syntax.is_little_endian else '>'}{kind}{max(allocated // 8, 1)}")
-    size = check_size(path, shape, dtype.itemsize * samples)
-    element: RawDataElement = dataset.get_item(tag, keep_deferred=True)
-    compressed = element.length == _UNDEFINED_LENGTH
+    kind = kind or ("i" if dataset.get("PixelRepresentation") else "u")
+    dtype = np.dtype(f"{'>' if syntax == _BIG_ENDIAN else '<'}{kind}{max(allocated // 8, 1)}")
+    needed = check_size(path, shape, dtype.itemsize * samples) // (8 if allocated == 1 else 1)
     colour = samples > 1 or text(dataset, "PhotometricInterpretation") == "PALETTE COLOR"
-    if compressed:
-        check_holds(path, 8 * shape[0])  # every frame has a fragment of its own
-    elif not syntax.is_deflated:
-        check_holds(path, element.value_tell + element.length)
-    needed = size // (8 if allocated == 1 else 1)
-    if not compressed and not colour and not needed <= element.length < needed + max(needed // shape[0], 3):
+    if syntax != _DEFLATED:  # every compressed frame has a fragment of its own
+        check_holds(path, 8 * count if compressed else offset + length)
+    if not compressed and not colour and not needed <= length < needed + max(needed // count, 3):
         raise InputError(f"{path} is damaged: its pixel data does not have the size that the header claims.")
-    plain = not (compressed or colour or syntax.is_deflated or allocated == 1 or (allocated == 8 and ">" in dtype.str))
-    bits = int(dataset.get("BitsStored") or allocated)
-    if not 1 <= bits <= allocated:
-        raise ValueError(f"it stores {bits} bits in {allocated}")
-    return Storage(path.absolute(), shape, dtype, bits, element.value_tell if plain else None, compressed, colour)
+    packed = allocated == 1 or (allocated == 8 and syntax == _BIG_ENDIAN)
+    plain = not (compressed or colour or packed or syntax == _DEFLATED)
+    return Storage(path.absolute(), shape, dtype, bits, offset if plain else None, compressed, colour)
 
 
 def group(levels: list[Dataset], *keywords: str) -> Dataset:

@@ -6,8 +6,6 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import pydicom
-from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from probseg.io.choices import choose_volume
 from probseg.io.dicom.frames import Frame, Storage
@@ -62,7 +60,9 @@ def _contents(storages: list[Storage]) -> Generator[np.ndarray, None, None]:
             if _needs_gdcm(storage):
                 yield np.frombuffer(next(results), storage.dtype.newbyteorder("=")).reshape(storage.shape)
             elif storage.offset is None:
-                yield pixel_array(pydicom.dcmread(storage.path, force=True)).reshape(storage.shape)
+                import pydicom
+
+                yield pydicom.pixels.pixel_array(pydicom.dcmread(storage.path, force=True)).reshape(storage.shape)
 
 
 def _job(storage: Storage, samples: int = 1) -> tuple[str, tuple[int, ...], int]:
@@ -87,6 +87,8 @@ def real_values(path: Path, frames: Sequence[Frame]) -> np.ndarray:
     """Each frame rescaled by its own slope and intercept: as 16-bit integers where they hold it, else as floats."""
     values = stored_values(path, frames)
     if any(frame.table for frame in frames):
+        from pydicom.pixels import apply_modality_lut
+
         if not all(frame.table for frame in frames):
             raise ValueError("only some of its slices have a modality table")
         return np.stack([apply_modality_lut(each, frame.table) for each, frame in zip(values, frames, strict=True)])
@@ -106,6 +108,9 @@ def real_values(path: Path, frames: Sequence[Frame]) -> np.ndarray:
 
 def read_photograph(path: Path, frames: Sequence[Frame]) -> Image:
     """A colour picture, such as a dermoscopy image, as (row, column, RGB) in pixels."""
+    import pydicom
+    from pydicom.pixels import apply_color_lut, pixel_array
+
     frames = sorted(frames, key=lambda frame: frame.time)
     frame = frames[choose_volume(path, len(frames), f"holds {len(frames)} colour pictures")]
     dataset = pydicom.dcmread(frame.storage.path, force=True)
