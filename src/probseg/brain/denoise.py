@@ -20,23 +20,21 @@ def _strides(spacing: np.ndarray) -> np.ndarray:
 
 
 def noise_level(values: np.ndarray, mask: np.ndarray, spacing: np.ndarray) -> float:
-    """The noise's standard deviation, from the finest Haar detail of the flatter half of the mask's 2 x 2 x 2 cubes.
+    """The noise's standard deviation, from the last Haar detail of the flattest cubes of 2 x 2 x 2 voxels.
 
-    The detail and the slopes that choose the cubes are orthogonal, so the choice does not bias the estimate.
+    The other details choose the cubes; they are orthogonal to it, so the choice does not bias the estimate. A cube's
+    corners lie about 2 mm apart, since in a resampled scan nearer voxels share their noise.
     """
-    strides = _strides(spacing)
+    lags = np.maximum(np.rint(2 / spacing), 1).astype(int)
     corners = np.array(list(product((0, 1), repeat=3)))
-    views = [
-        tuple(map(slice, at * strides, np.maximum(mask.shape - (1 - at) * strides, 0), 3 * strides)) for at in corners
-    ]
+    views = [tuple(map(slice, at * lags, np.maximum(mask.shape - (1 - at) * lags, 0), lags + 1)) for at in corners]
     whole = np.logical_and.reduce([mask[view] for view in views])
-    if not whole.any():
-        return 0.0
     cubes = np.array([values[view][whole] for view in views], float)
-    signs = 2.0 * corners - 1
-    slopes = ((signs.T @ cubes) ** 2).sum(0)
-    detail = signs.prod(1) @ cubes[:, slopes <= np.median(slopes)]
-    return float(np.sqrt(np.mean(detail**2) / 8))
+    details = (-1) ** (corners[1:] @ corners.T) @ cubes[:, cubes.any(0)]
+    if not details.size:
+        return 0.0
+    roughness = (details[:-1] ** 2).sum(0)
+    return float(np.sqrt(np.mean(details[-1, roughness <= np.quantile(roughness, 0.15)] ** 2) / 8))
 
 
 @kernel(fastmath=True)
