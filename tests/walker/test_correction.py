@@ -7,6 +7,7 @@ import pytest
 
 from probseg import Grid, Image, InputError, LabelMap, Segmentation
 from probseg.walker import correct
+from probseg.walker.correction import stroke_box
 
 
 @pytest.fixture(params=[(90, 100), (90, 100, 9)], ids=["2-D", "3-D"])
@@ -87,3 +88,24 @@ def test_what_is_missing_is_named(scene):
     with pytest.raises(InputError, match="pass that as image"):
         correct(bare, strokes)
     np.testing.assert_array_equal(correct(bare, strokes, result.image).labels, correct(result, strokes).labels)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_a_thin_stroke_fills_most_of_a_faint_ball_in_noise(unit):
+    ball = ((np.indices((48, 48, 48)) - 24) ** 2).sum(axis=0) < 9**2
+    grid, strokes = Grid.regular(ball.shape, 1.5), np.zeros(ball.shape, int)
+    image = Image(unit * np.random.default_rng(0).normal(100 - 35 * ball, 13), grid)
+    empty = Segmentation(LabelMap(strokes.copy(), grid), Image(np.ones((*ball.shape, 1)), grid, ("background",)), image)
+    strokes[17:32, 23:26, 24] = 1
+    found = correct(empty, strokes).labels.data == 1
+    assert found[ball].mean() > 0.7 and ball[found].mean() > 0.95
+    assert found[stroke_box(strokes, grid)[0]].sum() == found.sum()
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_one_click_on_a_blank_image_marks_a_small_patch(scene, value):
+    result, strokes = scene[0], np.zeros(scene[1].shape, int)
+    strokes[(60, 70, 4)[: strokes.ndim]] = 4
+    mended = correct(result, strokes, Image(np.full(strokes.shape, value), result.grid))
+    assert 1 <= (mended.labels.data != result.labels.data).sum() < 17**strokes.ndim
+    np.testing.assert_allclose(mended.probabilities.data.sum(axis=-1), 1, atol=1e-6)

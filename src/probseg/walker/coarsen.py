@@ -162,7 +162,7 @@ def _match(graph: Graph, mass: np.ndarray, least: float) -> tuple[np.ndarray, np
 
 def coarsen(graph: Graph, diagonal: np.ndarray) -> tuple[np.ndarray, Graph]:
     """Each node's aggregate, and the graph of the aggregates. A node that is left out gets the index past the last."""
-    size, least = graph.size, GRIP * (4 * graph.size / max(len(graph.ends), graph.size)) ** 0.6
+    size, least = graph.size, GRIP * (4 * graph.size / max(len(graph.ends), graph.size)) ** 0.75
     parents, mass = _match(graph, diagonal.astype(np.float32), least)
     graph = contract(graph, parents, len(mass))
     for _ in range(ROUNDS):

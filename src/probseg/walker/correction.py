@@ -11,7 +11,7 @@ from probseg import io
 from probseg.errors import InputError
 from probseg.progress import step
 from probseg.segmentation import Flag, Segmentation
-from probseg.space import Image, LabelMap, align, bounding_box
+from probseg.space import Grid, Image, LabelMap, align, bounding_box
 from probseg.walker.classes import match_classes
 from probseg.walker.dirichlet import Problem, solve_walk
 from probseg.walker.options import CorrectOptions
@@ -23,6 +23,8 @@ BUDGET = 800_000
 """The default reach is the stroke's length, cut until its box has this many voxels, to stay interactive."""
 PULL = 0.3
 """The prior's weight is PULL t^4 / (1 - t) per squared reach, at the share t of the reach from the stroke."""
+LIKE, UNLIKE = 0.06, 0.02
+"""The pull, beside the stroke, of looking like it and of not looking like it."""
 WIDEN = 1.6
 """Sigma is this much wider than in a whole walk: the reach stops leaks, so a stroke can afford to cross texture."""
 TOLERANCE = 0.02
@@ -114,6 +116,13 @@ def _strokes(marks: LabelMap, painted: Box, meant: dict[int, int], reach: float 
             yield _Stroke(value, mask, tuple(map(slice, first, last)), distance)
 
 
+def stroke_box(painted: np.ndarray, grid: Grid, reach: float | None = None) -> tuple[Box, float]:
+    """The box that `correct` needs for all of `painted` taken as one stroke, and that stroke's reach."""
+    low, high = np.transpose([(part.start, part.stop) for part in bounding_box(painted)])
+    reach = reach or _default_reach(low, high, grid.spacing, grid.shape)
+    return tuple(map(slice, *_grown(low, high, reach / grid.spacing, grid.shape))), reach
+
+
 def _grown(low: np.ndarray, high: np.ndarray, by: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     margin = np.ceil(np.minimum(by, shape)).astype(int)
     return np.maximum(low - margin, 0), np.minimum(high + margin, shape)
@@ -126,21 +135,38 @@ def _default_reach(low: np.ndarray, high: np.ndarray, spacing: np.ndarray, shape
     return max(reach, least)
 
 
+def _likeness(values: np.ndarray, spacing: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """From 0 to 1: how far each voxel's smoothed channels look like those in `sample`; a half at 3 deviations."""
+    square = np.zeros(sample.shape, np.float32)
+    with np.errstate(all="ignore"):
+        for channel in np.moveaxis(values, -1, 0):
+            smooth = ndimage.gaussian_filter(channel.astype(np.float32), spacing.min() / spacing, truncate=2)
+            seen = smooth[sample].astype(float)
+            deviation = max(seen.std(), 1e-6 * np.abs(seen).max(), 1e-30)
+            square += np.square((smooth - float(seen.mean())) / float(3 * deviation))
+        return np.nan_to_num(1 / (1 + np.square(square / values.shape[-1])))
+
+
 def _spread(
     result: Segmentation, image: Image, stroke: _Stroke, own: np.ndarray, marked: np.ndarray, sigma: float | None
 ) -> np.ndarray:
-    """The chance of the stroke's class against all others. The prior is silent at the stroke, final at its reach."""
+    """The chance of the stroke's class against all others.
+
+    The result has no say at the stroke and the last word at its reach. Likeness to the stroke has a say that fades
+    the other way; without it a thin stroke would barely spread through noise, least of all in 3-D.
+    """
     spacing, box = image.grid.spacing, stroke.box
     held, name = result.labels.data[box] == stroke.value, result.labels.names.get(stroke.value, "background")
     belief = result.probabilities.channel(name)[box] if name in result.probabilities.channels else held
     # A method may have overruled its probabilities, and it is the labels that the user saw.
     belief = np.clip(belief, held * np.float32(0.5), (held + np.float32(1)) / 2)
-    far = (ndimage.distance_transform_edt(~stroke.mask, spacing) / stroke.reach).astype(np.float32)
+    far = np.minimum(ndimage.distance_transform_edt(~stroke.mask, spacing) / stroke.reach, 1).astype(np.float32)
     scale = PULL * min(float(spacing.min()) / stroke.reach, 1) ** 2
-    weight = np.minimum(scale * np.square(far * far) / np.maximum(1 - far, 0.01), 1)
-    seeds = np.where(marked, np.uint8(2) - own, (far >= 1) * (np.uint8(2) - held))
+    weight = scale * np.square(far * far) / np.maximum(1 - far, 0.01)
     values = image.data[box] if image.channels else image.data[box][..., None]
-    pulls = [belief * weight, (1 - belief) * weight]
+    like, near = _likeness(values, spacing, stroke.mask), np.square(1 - far)
+    pulls = [belief * weight + LIKE * near * like, (1 - belief) * weight + UNLIKE * near * (1 - like) * ~held]
+    seeds = np.where(marked, np.uint8(2) - own, (far >= 1) * (np.uint8(2) - held))
     problem = Problem(values, spacing.tolist(), np.ones(far.shape, bool), seeds, pulls)
     chances = np.zeros((2, *far.shape), np.float32)
     solve_walk(problem, chances, sigma, TOLERANCE, widen=WIDEN)

@@ -26,7 +26,7 @@ Box = tuple[slice, ...]
 
 def random_walker(
     data: Any,
-    seeds: Any,
+    seeds: Any = None,
     sigma: float | None = None,
     spacing: Any = None,
     channel_axis: int | None = None,
@@ -126,7 +126,7 @@ def _pulls(guide: Prior | None, classes: Classes, box: Box, weight: float) -> li
     pulls: list[np.ndarray | None] = [None] * len(classes.names)
     for channel, position in enumerate(classes.of_channel):
         assert guide is not None
-        pull = np.multiply(guide.data[(*box, channel)], weight, dtype=np.float32, order="C")
+        pull = np.multiply(guide.data[box][..., channel], weight, dtype=np.float32, order="C")
         pull *= pull >= FAINTEST
         pulls[position] = pull if pull.any() else None
     return pulls
