@@ -38,7 +38,7 @@ def test_images_and_labels_match_scipy_through_a_warp(seed):
     world = points(target)
     world += np.stack([slow_read(moves.data[..., axis], indices(knots, world)) for axis in range(3)], axis=1)
     at = indices(source, world @ matrix[:3, :3].T + matrix[:3, 3])
-    inside = ((at.T > -0.5) & (at.T < np.subtract(source.shape, 0.5))).all(axis=1)
+    inside = ((at.T > -0.5) & (np.subtract(source.shape, 0.5) > at.T)).all(axis=1)
     assert 0 < inside.mean() < 1
 
     moved = resample(Image(data, source, ("a", "b")), target, Transform(matrix, moves), fill=-9, antialias=False)

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from probseg import io
-from probseg.brain.head import NO_BRAIN, place_in_head, zones
+from probseg.brain.head import LARGEST_BRAIN_ML, NO_BRAIN, place_in_head, zones
 from probseg.brain.morphology import dilated, filled
 from probseg.brain.outline import SPACING, outline
-from probseg.brain.placement import POOR, coarse_brain, place
+from probseg.brain.placement import POOR, SMALLEST_ML, coarse_brain, place
 from probseg.brain.template import icbm152
 from probseg.errors import InputError
 from probseg.progress import step
@@ -17,9 +17,8 @@ from probseg.segmentation import Flag
 from probseg.space import Grid, Image, bounding_box, canonical
 from probseg.space.resample import Transform, grid_at, resample
 
-LARGEST_BRAIN_ML = 2600.0
 WIDEST_VIEW_MM = 700.0
-FOUND, DOUBTFUL = 0.55, 0.66
+FOUND, DOUBTFUL = 0.5, 0.66
 """Below the first correlation there is no brain in the head; below the second the mask is flagged."""
 
 
@@ -58,6 +57,8 @@ def _as_stripped(image: Image, foreground: np.ndarray) -> tuple[np.ndarray, bool
     sizes = np.bincount(parts[foreground[box]])
     mask = np.zeros_like(foreground)
     mask[box] = filled(np.isin(parts, np.flatnonzero(sizes > 0.2 * sizes.max())))  # the hemispheres may not touch
+    if np.count_nonzero(mask) * image.grid.voxel_size < 1000 * SMALLEST_ML:
+        return mask, False
     brain = coarse_brain(image, mask, 3.0)
     found = place(brain, icbm152())
     beyond = ~dilated(_brain_shape(brain.grid, found.transform), 2)
@@ -80,14 +81,15 @@ def _from_head(image: Image) -> Extraction:
     found = place_in_head(head)
     coarse = head.grid[::4, ::4, ::4]
     expected = _brain_shape(coarse, found.transform)
-    if found.quality < FOUND or not expected.any():
+    volume = np.count_nonzero(expected) * coarse.voxel_size
+    if found.quality < FOUND or volume < 1000 * SMALLEST_ML:
         raise InputError(NO_BRAIN)
     box = tuple(slice(4 * run.start, 4 * run.stop) for run in bounding_box(expected, 4))
     head = Image(head.data[box], head.grid[box])
     tissues = resample(icbm152(), head.grid, found.transform)
     brain, levels = outline(head, tissues, resample(zones(), head.grid, found.transform, fill=None))
     flags = []
-    ratio = np.count_nonzero(brain) * head.grid.voxel_size / (np.count_nonzero(expected) * coarse.voxel_size)
+    ratio = np.count_nonzero(brain) * head.grid.voxel_size / volume
     if found.quality < DOUBTFUL or not 0.85 < ratio < 1.35:
         message = f"The brain was hard to find in this head (correlation {found.quality:.2f}); look at the mask."
         flags.append(Flag("extraction", message))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from probseg.atlas import Registration, Search, register
-from probseg.brain.morphology import dilated, filled, largest_part
+from probseg.brain.morphology import dilated, eroded, filled, largest_part, spanned
 from probseg.brain.placement import ENLARGED, joining, pitched, quarter_turns
 from probseg.brain.template import icbm152
 from probseg.errors import InputError
@@ -18,8 +18,9 @@ BRAIN_CENTRE = np.array([0.0, -20.0, 10.0])
 """In the template, in millimetres."""
 DEPTH = 80.0
 """How far that point lies beneath the top of an adult's scalp."""
+LARGEST_BRAIN_ML = 2600.0
 SURE = 0.7
-"""Real heads correlate with the template by 0.72 to 0.9. Below this, more places, sizes and orientations are tried."""
+"""Real heads correlate with the template by 0.71 to 0.9. Below this, more places, sizes and orientations are tried."""
 NO_BRAIN = "No brain was found in the scan; check that it is an MR image of a whole head, or give a brain mask."
 
 
@@ -27,12 +28,13 @@ NO_BRAIN = "No brain was found in the scan; check that it is an MR image of a wh
 def head_template() -> Image:
     """The tissue maps, a 6 mm shell of "skull" round them, and the "signal" that bone lacks in every contrast.
 
-    Beyond the shell, where heads differ, it is NaN.
+    It is NaN where heads differ most: beyond the shell, and over 20 mm deep, where ventricles may be of any size.
     """
     tissues = icbm152()
     brain = tissues.data.sum(axis=-1, keepdims=True)
     data = np.concatenate([tissues.data, np.maximum(1 - brain, 0), brain - tissues.data[..., 2:] / 2], axis=-1)
-    data[~dilated(brain[..., 0] > 0.5, 3)] = np.nan
+    inside = brain[..., 0] > 0.5
+    data[~dilated(inside, 3) | eroded(inside, 10)] = np.nan
     return Image(data, tissues.grid, (*tissues.channels, "skull", "signal"))
 
 
@@ -76,7 +78,7 @@ def _evened(head: Image, coarse: Image, solid: np.ndarray) -> Image:
     typical = np.median(coarse.data[solid])
     level = Image((sums[..., 0] + 0.01 * typical) / (sums[..., 1] + 0.01), coarse.grid)
     even = head.data / resample(level, head.grid, fill=None).data
-    return Image(np.minimum(even[..., None], np.float32([2.0, 0.7])), head.grid, ("intensity", "signal"))
+    return Image(np.minimum(even[..., None], np.array([2.0, 0.7], np.float32)), head.grid, ("intensity", "signal"))
 
 
 def place_in_head(head: Image) -> Registration:
@@ -85,11 +87,14 @@ def place_in_head(head: Image) -> Registration:
     coarse, solid = _solid(head)
     points = mapped_indices(coarse.grid, coarse.grid.affine)[filled(largest_part(solid)).ravel()]
     head = resample(_evened(head, coarse, solid), grid_at(head.grid, 4.0), fill=None)
+    body = spanned(head.channel("signal") > 0.5)
+    if np.count_nonzero(body) * head.grid.voxel_size > 1000 * LARGEST_BRAIN_ML:
+        head.data[~body] = np.nan  # or the template could take the scalp for cortex and the air for bone
     template, search = head_template(), Search((8.0, 4.0), stiffness=0.5)
     found = register(head, template, search, starts=_starts(points, np.eye(3), (0, -20, 20, -40), (1, 0.85), (-8, 8)))
     if found.quality < SURE:
         starts = _starts(points, np.eye(3), (-10, 10, -30, 30), (1, 0.85, 0.7), (-40, -20, 0, 20, 40))
         starts += [start for turn in quarter_turns()[1:] for start in _starts(points, turn, (0, -25), (0.95,), (0,))]
         found = max(found, register(head, template, search, starts=starts), key=lambda each: each.quality)
-    warp = Search((4.0,), (4.0,), stiffness=0.5, smoothness=2.0, warp_steps=8)
+    warp = Search((4.0,), (4.0,), stiffness=0.5, smoothness=2.0, warp_steps=3)
     return register(head, template, warp, starts=[found.transform.matrix])

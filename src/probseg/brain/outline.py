@@ -21,8 +21,6 @@ BRIDGE = 2.6
 """The half-width of the thickest link (dura, nerves, sinuses) that is cut between brain and head."""
 SULCUS = 7.5
 """The half-width of the widest sulcus that is closed over; twice this under the vault, which has no ridges."""
-RIM = 3.0
-"""How much CSF is kept beyond the closed cortex."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,15 @@ class Levels:
         return (darker + floor) / 2, 1.3 * max(self.gm, self.wm, self.csf)
 
 
-def _levels(values: np.ndarray, tissues: np.ndarray) -> Levels:
-    """From rows of deep voxels. The template's CSF is mostly misplaced GM, so CSF is read from the far tail."""
-    gm, wm = (float(np.median(values[share >= np.percentile(share, 80)])) for share in tissues.T[:2])
+def _levels(values: np.ndarray, tissues: np.ndarray, typical: float) -> Levels:
+    """From rows of deep voxels. What is far from the brain's `typical` intensity is fluid, whatever the template says.
+
+    The template's CSF is mostly misplaced GM, so CSF is read from the far tail.
+    """
+    solid = (values > 0.55 * typical) & (values < 1.8 * typical)
+    if not solid.any():
+        raise InputError(NO_BRAIN)
+    gm, wm = (float(np.median(values[solid][share >= np.percentile(share, 80)])) for share in tissues[solid].T[:2])
     wet = values[tissues[:, 2] >= np.percentile(tissues[:, 2], 97)]
     return Levels(gm, wm, float(np.percentile(wet, 20 if gm < wm else 80)))
 
@@ -53,9 +57,10 @@ def _unshaded(head: Image, tissues: Image, brain: np.ndarray, deep: np.ndarray) 
     every = (slice(None, None, 2),) * 3
     values, shares, grid = head.data[every], tissues.data[every], head.grid[every]
     brain, deep, field = brain[every], deep[every], np.ones(grid.shape, np.float32)
-    for _ in range(2):
+    for _ in range(4):
         even = values / field
-        levels = _levels(even[deep], shares[deep])
+        typical = float(np.median(even[brain]))
+        levels = _levels(even[deep], shares[deep], typical)
         low, high = sorted((levels.gm, levels.wm))
         solid = brain & (even > 0.75 * low) & (even < 1.3 * high)
         expected = levels.gm + (levels.wm - levels.gm) * shares[..., 1]
@@ -64,7 +69,9 @@ def _unshaded(head: Image, tissues: Image, brain: np.ndarray, deep: np.ndarray) 
         tiny = np.float32(1e-5 * high)
         ratio = Image((sums.data[..., 0] + tiny) / (sums.data[..., 1] + tiny), sums.grid)
         field = resample(ratio, grid, fill=None).data
-    return head.data / resample(ratio, head.grid, fill=None).data, _levels((values / field)[deep], shares[deep])
+    return head.data / resample(ratio, head.grid, fill=None).data, _levels(
+        (values / field)[deep], shares[deep], typical
+    )
 
 
 def _flood(
@@ -88,7 +95,7 @@ def outline(head: Image, tissues: Image, zones: Image) -> tuple[np.ndarray, Leve
     """
     expected = tissues.channel("GM") + tissues.channel("WM") + tissues.channel("CSF") > 0.5
     possible, deep = zones.channel("possible") > 0.5, eroded(expected, DEEP / SPACING)
-    if np.count_nonzero(deep) < 1000 or not np.median(head.data[deep]) > 0:
+    if np.count_nonzero(deep) < 1000:
         raise InputError(NO_BRAIN)
     values, levels = _unshaded(head, tissues, expected, deep)
     low, high = levels.window
@@ -102,10 +109,11 @@ def outline(head: Image, tissues: Image, zones: Image) -> tuple[np.ndarray, Leve
     def rounded(mask: np.ndarray, sigma: float) -> np.ndarray:
         return smooth(Image(mask, head.grid), sigma).data > 0.5
 
-    vault = closed(solid, 2 * SULCUS / SPACING) & (zones.channel("vault") > 0.5)
-    brain = rounded(filled(closed(solid, SULCUS / SPACING) | vault), 3.0)
+    vault = zones.channel("vault") > 0.5
+    brain = rounded(filled(closed(solid, SULCUS / SPACING) | (closed(solid, 2 * SULCUS / SPACING) & vault)), 3.0)
     brain |= dilated(solid & brain, 1) & solid  # the crowns of gyri that rounding took
     if levels.csf > levels.gm:  # bright CSF was flooded already, and with it the voxels that it shares with bone
         return largest_part(eroded(brain, 1)), levels
-    wet, _ = _flood(brain, other & ~brain, [(values > 0.7 * levels.csf) & (values < low)], round(RIM / SPACING))
+    fluid = (values > 0.7 * levels.csf) & (values < low)
+    wet, _ = _flood(brain, other & ~brain, [fluid, fluid & vault], 1)  # little, since bone can look just the same
     return largest_part(brain | rounded(wet, 2.0)), levels

@@ -15,6 +15,8 @@ SURE = 0.7
 """A registration this good is not worth repeating from other starts."""
 POOR = 0.58
 """Real brains correlate with the template by 0.65 to 0.9, and back to front by up to 0.56."""
+SMALLEST_ML = 200.0
+"""Less of a brain than this fits somewhere in the template by chance."""
 ENLARGED = 1.08
 """The template is this much larger, along each axis, than a typical adult brain."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from probseg import io
 from probseg.atlas import Registration
-from probseg.brain.placement import POOR, TURNED, coarse_brain, is_turned, place
+from probseg.brain.placement import POOR, SMALLEST_ML, TURNED, coarse_brain, is_turned, place
 from probseg.brain.template import SPACING, TISSUES, icbm152
 from probseg.errors import InputError
 from probseg.segmentation import Flag
@@ -18,8 +18,6 @@ from probseg.space.resample import resample
 if TYPE_CHECKING:
     from probseg.brain.protocol import BrainAtlas
 
-SMALLEST_ML = 20.0
-"""Less of a brain than this holds too little anatomy to be placed."""
 USELESS = 0.3
 """Below this quality the template says nothing about the scan."""
 

@@ -145,7 +145,7 @@ def _area_averaged(image: Image, footprint: np.ndarray) -> Image:
     steps = np.where(footprint > 1.05, np.minimum(footprint, image.grid.shape), 1.0)
     coarse = grid_at(image.grid, image.grid.spacing * steps)
     data = image.data
-    for axis in np.flatnonzero(steps > 1):
+    for axis in np.flatnonzero(steps > 1).tolist():
         length, boxes = image.grid.shape[axis], coarse.shape[axis]
         centres = (length - 1) / 2 + (np.arange(boxes) - (boxes - 1) / 2) * steps[axis]
         overlap = (steps[axis] + 1) / 2 - np.abs(centres[:, None] - np.arange(length))
