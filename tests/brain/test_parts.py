@@ -34,7 +34,7 @@ def test_the_guided_average_matches_its_twin(spacing):
 @pytest.mark.parametrize("copies", [1, 2])
 def test_noise_is_measured_across_edges_and_in_upsampled_scans(copies):
     rng = np.random.default_rng(0)
-    values = 100.0 * (ndimage.gaussian_filter(rng.normal(size=(50,) * 3), 4) > 0) + rng.normal(0, 5, (50,) * 3)
+    values = 100.0 * (ndimage.gaussian_filter(rng.normal(size=(96,) * 3), 4) > 0) + rng.normal(0, 5, (96,) * 3)
     values = np.kron(values, np.ones((copies,) * 3))
     assert noise_level(values, np.ones(values.shape, bool), np.ones(3) / copies) == pytest.approx(5, rel=0.05)
 

@@ -78,12 +78,14 @@ def _result(
         if not (labels.data == outputs.LABELS[name]).any():
             raise FitError(f"No voxel was classified as {name}; check that the mask holds a whole brain.")
     probabilities = outputs.class_maps(scan, posteriors)
-    del posteriors
+    del posteriors  # each set of rows is freed before the next volumes are made
+    shares = outputs.class_maps(scan, fractions) if fractions else None
+    del fractions
     return Segmentation(
         labels,
         probabilities,
         image=image,
-        fractions=outputs.class_maps(scan, fractions) if fractions else None,
+        fractions=shares,
         maps=outputs.further_maps(fit, image),
         measurements=checks.measurements(fit, located.quality),
         histogram=checks.histogram(fit, options.partial_volume),
@@ -126,6 +128,7 @@ def segment(
     damaged = None if lesion is None else io.load_labels(lesion, first, what="lesion mask").data != 0
     brain, flags = _brain(first, mask)
     scan = prepare(images, brain, damaged)
+    del brain, damaged
     located = _locate(scan, learned, priors or None)
     fit = fit_tissues(scan, located, settings)
     result = _result(fit, first, located, learned, settings)
