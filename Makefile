@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup lock
+.PHONY: demo test lint docs reference benchmarks setup lock
 
 demo: setup
 	$(BIN)/probseg demo -o demo-output
@@ -15,6 +15,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/mkdocs build --strict --quiet
+
+reference: setup
+	$(BIN)/python docs/make_reference.py
+
+benchmarks: setup
+	$(BIN)/python benchmarks/run.py
 
 setup: .venv/installed
 

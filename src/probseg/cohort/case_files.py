@@ -48,26 +48,30 @@ def gather_files(inputs: Inputs, names: Sequence[str], given: Mapping[str, Any])
     """
     listing, results = cache(files_by_case), cache(find_results)
 
-    def own(case: Case, name: str, value: Any) -> Any:
+    def own(case: Case, name: str, value: Any, listed: bool) -> Any:
         if isinstance(value, tuple):
-            return tuple(own(case, name, each) for each in value)
+            return tuple(own(case, name, each, listed) for each in value)
         if not isinstance(value, Path) or not value.is_dir():
             return value
         if name == "prior":
-            return results(value).get(case.id) or result_path(value, None if len(inputs.cases) == 1 else case.id)
-        if is_dicom_folder(value):
+            return results(value).get(case.id) or result_path(
+                value, None if listed or len(inputs.cases) == 1 else case.id
+            )
+        if path := file_for(case.id, listing(value)):
+            return path
+        if is_dicom_folder(value) and not results(value) and (listed or len(inputs.cases) == 1):
             return value
-        if not (path := file_for(case.id, listing(value))) and (name not in OPTIONAL or len(inputs.cases) == 1):
+        if name not in OPTIONAL or len(inputs.cases) == 1:
             raise InputError(f"{value} has no {name} for {case.id}; name it after the case, as in {case.id}_mask.")
-        return path
+        return None
 
     arguments = {name: existing(name, given[name]) for name in names if given.get(name)}
 
     def files_of(case: Case) -> Files:
         files = {"image": existing("image", case.image)}
         for name in names:
-            listed = _from_table(case, name)
-            if value := own(case, name, arguments.get(name) if listed is None else existing(name, listed)):
+            cell = _from_table(case, name)
+            if value := own(case, name, existing(name, cell) if cell else arguments.get(name), bool(cell)):
                 files[name] = value
         return files
 

@@ -11,6 +11,7 @@ from probseg.cohort import bids
 from probseg.cohort.options import SelectionOptions
 from probseg.errors import InputError, warn
 from probseg.io import Case, FilePath, case_name, is_dicom_folder, is_image, read_cases
+from probseg.io.records import all_records
 
 TABLES = (".csv", ".tsv", ".txt")
 _COMPANION = re.compile(
@@ -43,6 +44,8 @@ def case_of(path: Path) -> str:
 
 def files_by_case(folder: Path) -> dict[str, list[Path]]:
     """A folder's masks or labels by case. If a case has files with and without such an ending, those with it."""
+    if finished := [record for record in all_records(folder).values() if record["status"] == "ok"]:
+        return {record["id"]: [folder / record["layout"]["labels"]] for record in finished}
     found: dict[str, list[Path]] = {}
     for path in images_in(folder):
         found.setdefault(case_of(path), []).append(path)

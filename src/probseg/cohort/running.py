@@ -17,6 +17,7 @@ from probseg.cohort.summary import row_of, summarise_folder
 from probseg.cohort.task import Job, Task, attempt, load_model, perform, plan, record_failure
 from probseg.errors import InputError
 from probseg.io import FilePath, check_output, reading_options
+from probseg.io.paths import format_of
 from probseg.io.records import all_records, digest_of
 from probseg.version import __version__
 
@@ -70,6 +71,8 @@ def _plan_all(job: Job, inputs: Inputs, arguments: Mapping[str, Any]) -> tuple[l
     for case, files in zip(inputs.cases, gathered, strict=True):
         if missing := [name for name in method.needs if name not in files and name not in job.models]:
             raise InputError(f"{job.method} needs a {missing[0]} for {case.id}; give --{missing[0]}.")
+    if "dicom-seg" in job.output.export and any(format_of(f["image"]) not in (None, "dicom") for f in gathered):
+        raise InputError("DICOM SEG refers to a DICOM series, so it can be exported only for DICOM images.")
     tasks, kept = [], 0
     for done, (case, files) in enumerate(zip(inputs.cases, gathered, strict=True), 1):
         place = case.extra["place"] if inputs.kind == "bids" else ""
