@@ -20,8 +20,9 @@ def fuse(results: Iterable[Segmentation | FilePath], weights: Sequence[float] | 
         weights: A power for each result's evidence, 1 by default. Methods that read the same image are not
             independent; weights that sum to 1 keep their merger from being too sure.
     """
-    if isinstance(results, str | os.PathLike | Segmentation):
-        raise InputError("Fusion needs a list of two results or more.")
+    results = [results] if isinstance(results, str | os.PathLike | Segmentation) else list(results)
+    if not all(isinstance(each, str | os.PathLike | Segmentation) for each in results):
+        raise InputError("Only results can be fused; give each as a Segmentation, or as its folder.")
     return fuse_results([each if isinstance(each, Segmentation) else load_result(each) for each in results], weights)
 
 

@@ -38,8 +38,9 @@ def test_a_stretch_of_body_is_found_in_a_longer_moved_and_larger_one():
         return np.mean((resample(labels, grid, transform).data == truth.data)[truth.data > 0])
 
     start = place(tissue_shares(scan), template)
-    assert 0.7 < agreement(start) < agreement(match(scan, template, start))
-    assert agreement(match(scan, template, start)) > 0.9
+    matched = agreement(match(scan, template, template.grid, start))
+    assert 0.7 < agreement(start) < matched
+    assert matched > 0.9
 
 
 def test_an_ellipsoid_is_measured_in_millimetres():

@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from probseg import InputError, texture
+from probseg import InputError, ProbsegWarning, texture
 from probseg.io import Case, write_model
 from probseg.metrics import dice
 from probseg.texture.model.selection import choose_columns, fit_class
-from tests.texture.model.abdomens import ORGANS, QUICK, abdomen, cases, liver_case, model, overlaps, tumour_model
+from tests.texture.model.abdomens import ORGANS, QUICK, abdomen, cases, codes, liver_case, model, overlaps, tumour_model
 
 
 def test_organs_get_an_atlas_and_tumours_a_host():
@@ -88,6 +88,23 @@ def test_a_class_that_differs_only_in_texture_needs_texture():
     found, blind = (texture.predict(new.image, each).labels.data > 0 for each in (trained, trained.without_texture()))
     assert dice(found, new.labels) > 0.75
     assert dice(blind, new.labels) < 0.2
+
+
+def test_a_class_that_looks_like_its_host_is_reported():
+    case = liver_case(0, tumours=0)
+    arbitrary = np.zeros_like(case.mask)
+    arbitrary[52:58, 28:34, 34:40] = True
+    with pytest.warns(ProbsegWarning, match="finding none means little"):
+        trained = texture.train([replace(case, labels=arbitrary)], {1: "lesion"}, texture=False)
+    assert "indistinct_class" in codes(texture.predict(case.image, trained, case.mask))
+
+
+def test_a_few_strokes_make_no_atlas():
+    image, labels = abdomen(0)
+    strokes = np.full(labels.data.shape, 255, np.uint8)
+    strokes[:, :, 38] = labels.data[:, :, 38] == 1
+    strokes[55, 30, 10] = strokes[55, 30, 55] = 1
+    assert not texture.train([Case("a", image, strokes)], unlabelled=255, texture=False).exemplars
 
 
 def test_selection_keeps_what_separates_and_sizes_follow_the_data():

@@ -18,8 +18,8 @@ LESION = re.compile(
     r"tumou?r|lesion|cancer|metasta|nodule|[cs]arcoma|carcinoma|lymphoma|glioma|(?<![a-z])(cysts?|mass|gtv\w*|hcc)(?![a-z])",
     re.IGNORECASE,
 )
-CONTEXT = 80.0
-"""Millimetres of body that an exemplar keeps above and below its classes."""
+CONTEXT, MARGIN = 80.0, 15.0
+"""Millimetres of outline that an exemplar keeps above and below its classes, and of labels on every side."""
 CLOSE = 10.0
 """Millimetres. A class has a place if much of it lies this close to where another case puts it."""
 LEAST_FIT = 0.3
@@ -55,16 +55,19 @@ def organs_only(indices: np.ndarray, placed: Sequence[int], hosts: Mapping[int, 
 
 
 def make_exemplar(image: Image, labels: LabelMap, values: Sequence[int], scale: Scale) -> Exemplar | None:
-    """The stretch of a case that holds its classes, if it has any. Labels reach a little into unlabelled voxels."""
+    """The stretch of a case that holds its classes. Gaps in the labels are bridged, but a few strokes are no atlas."""
     grid = upright(image.grid, SPACING)
     indices = class_indices(labels, values, grid)
     if not (marked := is_class(indices)).any():
         return None
-    box = bounding_box(marked, np.array([*grid.shape[:2], CONTEXT // SPACING]))
+    stretch = grid[bounding_box(marked, np.array([*grid.shape[:2], CONTEXT // SPACING]))]
+    box = bounding_box(marked, int(MARGIN // SPACING))
     indices, grid = indices[box], grid[box]
     indices = _spread(indices, indices != UNKNOWN, indices == UNKNOWN, CLOSE / SPACING)
+    if np.mean(indices == UNKNOWN) > 0.5:
+        return None
     body = outline(image, scale)
-    box = covering(body.grid, corners(grid))
+    box = covering(body.grid, corners(stretch))
     levels = np.rint(body.data[box] * OUTLINE_STEPS) / np.float32(OUTLINE_STEPS)
     return Exemplar(Image(levels, body.grid[box]), LabelMap(indices, grid))
 

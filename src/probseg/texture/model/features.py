@@ -30,14 +30,17 @@ def feature_rows(
     region: np.ndarray,
     features: Sequence[str],
     window: tuple[float, float],
-    radius: int | tuple[int, ...],
-    levels: int = LEVELS,
+    radius: int,
+    levels: int,
 ) -> np.ndarray:
     """A row for each voxel of `region`, in the order of `array[region]`. Windows see only that region."""
     rows = np.empty((np.count_nonzero(region), 1 + len(features)), np.float32, order="F")
     rows[:, 0] = image.data[region]
     if features and len(rows):
-        maps = texture.maps(image, region, features=tuple(features), levels=levels, range=window, radius=radius)
+        # Binned here, because `maps` takes a region that spans less than a level for a mistake in the range.
+        grey = ((image.data - window[0]) * (levels / (window[1] - window[0]))).clip(0, levels - 1).astype(np.uint8)
+        binned = Image(grey, image.grid)
+        maps = texture.maps(binned, region, features=tuple(features), levels=levels, range=(0, levels), radius=radius)
         for column, name in enumerate(features, 1):
             values = maps.channel(name)[region]
             rows[:, column] = np.arcsinh(2 * values) if name in HEAVY_TAILED else values

@@ -59,20 +59,23 @@ def modality_of(image: Image) -> str:
     return "ct" if np.mean(thinned(image.data) < -40) > 0.005 else "mr"
 
 
+def _normalise(values: np.ndarray, whole: Image, scale: Scale) -> None:
+    """Move `values`, a part of the scan `whole`, onto the model's scale."""
+    sample = thinned(whole.data).astype(float)
+    low, top = np.percentile(sample, [scale.percentiles[0], 99.5]).tolist()
+    foreground = sample[sample > low + 0.1 * (top - low)]
+    high = float(np.percentile(foreground, scale.percentiles[1]) if foreground.size else whole.data.max())
+    values -= low
+    values *= (scale.targets[1] - scale.targets[0]) / (high - low or 1)
+    values += scale.targets[0]
+
+
 def _on_grid(image: Image, scale: Scale, grid: Grid, window: tuple[float, float]) -> np.ndarray:
     """Clipped before it is averaged, so that air or metal does not bleed into the tissue beside it."""
-    gain, offset = 1.0, 0.0
-    if scale.modality != "ct":
-        values = thinned(image.data).astype(float)
-        low, top = np.percentile(values, [scale.percentiles[0], 99.5])
-        foreground = values[values > low + 0.1 * (top - low)]
-        high = np.percentile(foreground, scale.percentiles[1]) if foreground.size else float(image.data.max())
-        gain = (scale.targets[1] - scale.targets[0]) / max(high - low, 1e-30)
-        offset = scale.targets[0] - gain * low
     box = covering(image.grid, corners(grid), 1)
     values = image.data[box].astype(np.float32)
-    values *= np.float32(gain)
-    values += np.float32(offset)
+    if scale.modality != "ct":
+        _normalise(values, image, scale)
     return resample(Image(values.clip(*window, out=values), image.grid[box]), grid, fill=None).data
 
 

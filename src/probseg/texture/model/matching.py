@@ -83,10 +83,10 @@ def shared(grid: Grid, template: Grid, transform: Transform, margin: int) -> tup
     return covering(grid, corners(template) @ np.linalg.inv(transform.matrix).T, margin)
 
 
-def _costs(scan: Image, template: Image, transform: Transform, stage: Stage) -> tuple[np.ndarray, Grid]:
+def _costs(scan: Image, template: Image, focus: Grid, transform: Transform, stage: Stage) -> tuple[np.ndarray, Grid]:
     """The cost of every move of every block, and the grid of the blocks."""
     grid = upright(scan.grid, stage.spacing)
-    grid = grid[shared(grid, template.grid, transform, 1)]
+    grid = grid[shared(grid, focus if stage.smoothness else template.grid, transform, 1)]
     count = -(-np.array(grid.shape) // BLOCK)
     grid = _moved(grid, (grid.shape - count * BLOCK) / 2, count * BLOCK)
     wider = _moved(grid, -stage.reach, count * BLOCK + 2 * stage.reach)
@@ -110,8 +110,8 @@ def _affine_fit(points: np.ndarray, moves: np.ndarray, weights: np.ndarray) -> n
     return matrix
 
 
-def _match(scan: Image, template: Image, transform: Transform, stage: Stage) -> Transform:
-    costs, blocks = _costs(scan, template, transform, stage)
+def _match(scan: Image, template: Image, focus: Grid, transform: Transform, stage: Stage) -> Transform:
+    costs, blocks = _costs(scan, template, focus, transform, stage)
     options = np.indices((2 * stage.reach + 1,) * 3, np.float32).reshape(3, -1).T - stage.reach
     weights = (costs.mean(-1) - costs.min(-1) + 1e-3)[..., None]  # a featureless block has no say
     points = mapped_indices(blocks, blocks.affine)
@@ -135,12 +135,15 @@ def _match(scan: Image, template: Image, transform: Transform, stage: Stage) -> 
     return Transform(transform.matrix, Image(field, blocks, AXES))
 
 
-def match(scan: Image, template: Image, start: Transform) -> Transform:
-    """The deformation from one outline to another, from a `start` that is right to a few centimetres."""
+def match(scan: Image, template: Image, focus: Grid, start: Transform) -> Transform:
+    """The deformation from one outline to another, from a `start` that is right to a few centimetres.
+
+    The affine stage compares all of the template, and the others only its part `focus`.
+    """
     transform = start
     for stage in STAGES:
-        transform = _match(scan, template, transform, stage)
-    box = shared(scan.grid, template.grid, transform, 3)
+        transform = _match(scan, template, focus, transform, stage)
+    box = shared(scan.grid, focus, transform, 2)
     levels = [
         pyramid(outline, [POLISH_SPACING], 0)[POLISH_SPACING]
         for outline in (Image(scan.data[box], scan.grid[box]), template)

@@ -31,7 +31,7 @@ LOST, DOUBTFUL = 0.6, 0.75
 
 @dataclass(frozen=True, eq=False)
 class Exemplar:
-    """One training case: its `outline`, and its class indices on a grid of their own."""
+    """One training case: its `outline`, and its class indices in the box that holds the classes."""
 
     outline: Image
     labels: LabelMap
@@ -74,14 +74,14 @@ def _fit(seen: np.ndarray, expected: np.ndarray, registered: LabelMap, whole: La
 
 
 def _vote(scan: Image, shares: Image, exemplar: Exemplar) -> Vote:
-    transform = match(scan, exemplar.outline, place(shares, exemplar.outline))
-    part = shared(scan.grid, exemplar.outline.grid, transform, 5)
+    transform = match(scan, exemplar.outline, exemplar.labels.grid, place(shares, exemplar.outline))
+    part = shared(scan.grid, exemplar.labels.grid, transform, 4)
     grid = scan.grid[part]
     seen, expected = describe(scan.data[part]), describe(resample(exemplar.outline, grid, transform, fill=None).data)
     fit = _fit(seen, expected, resample(exemplar.labels, grid, transform), exemplar.labels)
     mismatch = Image(blurred(np.abs(seen - expected).sum(-1), grid, 6.0), grid)
     voting = upright(scan.grid, SPACING)
-    box = shared(voting, exemplar.outline.grid, transform, 7)
+    box = shared(voting, exemplar.labels.grid, transform, 6)
     weights = np.exp(-resample(mismatch, voting[box], fill=None).data / MISMATCH)
     return Vote(box, resample(exemplar.labels, voting[box], transform).data, weights, fit)
 

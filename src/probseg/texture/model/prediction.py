@@ -1,5 +1,6 @@
 """`predict`: a model's classes in one scan, on the scan's own grid."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -173,6 +174,8 @@ def predict(
         raise InputError("The model was trained inside masks and knows nothing outside them; give a mask.")
     image, not_finite = load_scan(image)
     mask = None if mask is None else load_mask(mask, image)
+    if not isinstance(prior, Segmentation | str | os.PathLike | None):
+        raise InputError(f"The prior must be a result or its folder, not a {type(prior).__name__}.")
     other = prior if prior is None or isinstance(prior, Segmentation) else load_result(prior)
     atlas, confidence, flags = _locate(image, model, settings)
     grid = _working_grid(image, mask, atlas, model, everywhere=settings.decision == "ml")
@@ -192,6 +195,7 @@ def predict(
         flags.append(_unlike("only one of the two looks like CT in Hounsfield units"))
     if not_finite:
         flags.append(Flag("not_finite", f"{not_finite} voxels are not finite and were read as the lowest value."))
+    flags += [Flag("indistinct_class", sentence) for sentence in model.blind_spots]
     lesions = [channels[index] for classifier in model.lesions for index in classifier.classes]
     table = lesion_table(result.labels, result.probabilities, lesions)
     flags += [*found.flags, *_missing(result, model), *training_flags(image, model.trained_on), *result.flags]
@@ -201,5 +205,5 @@ def predict(
         measurements={"lesions": len(table)} if lesions else {},
         tables={"lesions": table} if table else {},
         flags=tuple(flags),
-        provenance=provenance("texture predict", settings, model=model.digest),
+        provenance=provenance("texture predict", settings, model=model.digest, lesion_classes=lesions),
     )

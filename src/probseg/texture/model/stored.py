@@ -20,6 +20,8 @@ from probseg.texture.model.position import Exemplar
 KIND, VERSION = "texture", 1
 OUTLINE_STEPS = 64
 """An outline is stored in whole numbers, this many to a level."""
+BLIND = 0.3
+"""A recall below this is reported."""
 _MIXTURE = ("weights", "means", "covariances")
 
 
@@ -42,7 +44,8 @@ class Classifier:
 
     `mixtures` and `shares` (the true class priors) have the hosts first, as one. Rows are intensity and then
     `features`; if `centred`, they are measured from the hosts' median in each scan. `spread` is the hosts'
-    interquartile range of intensity in a typical training case.
+    interquartile range of intensity in a typical training case, and `recalls` the share of each class's training
+    voxels that its look and its prior alone assign to it.
     """
 
     hosts: tuple[int, ...]
@@ -51,6 +54,7 @@ class Classifier:
     shares: tuple[float, ...]
     centred: bool
     spread: float
+    recalls: tuple[float, ...]
     mixtures: tuple[Mixture, ...] = field(repr=False)
 
 
@@ -89,6 +93,18 @@ class Model:
             }
             for each in filter(None, (self.organs, *self.lesions))
             for index, mixture in zip(each.classes, each.mixtures[1:], strict=True)
+        ]
+
+    @property
+    def blind_spots(self) -> list[str]:
+        """A sentence for each class without a place that the model cannot tell from what lies round it."""
+        names = list(self.names.values())
+        return [
+            f"The model finds only {recall:.0%} of the {names[index]} that it was trained on, which looks like the "
+            "tissue round it; finding none means little. Train inside a tighter mask."
+            for each in self.lesions
+            for index, recall in zip(each.classes, each.recalls, strict=True)
+            if recall < BLIND
         ]
 
     def without_texture(self) -> "Model":

@@ -10,7 +10,7 @@ import numpy as np
 
 from probseg import progress
 from probseg.cluster import distribute
-from probseg.errors import InputError
+from probseg.errors import InputError, warn
 from probseg.io import Case, FilePath, class_names, read_cases
 from probseg.io.cases import Names
 from probseg.parallel import map_threads
@@ -150,8 +150,13 @@ def _atlas(
     chosen = [cases[number] for number in sorted(fullest[: options.atlas_cases])] if candidates else []
     exemplars = list(filter(None, _each(partial(_exemplar, given, list(names), scale), chosen, "Building the atlas")))
     candidates = {index for index in candidates if any((each.labels.data == index).any() for each in exemplars)}
+    if lacking := forced - candidates:
+        raise InputError(
+            f"Too little round {list(names.values())[min(lacking)]} is labelled to learn its place; "
+            "label it and its background more fully, or do not place it."
+        )
     placed, usual_fit = anatomy.cross_register(exemplars, candidates)
-    return exemplars, tuple(sorted(placed | (forced & candidates))), usual_fit
+    return exemplars, tuple(sorted(placed | forced)), usual_fit
 
 
 def _hosts(surveys: Sequence[Survey], values: Sequence[int], placed: Sequence[int]) -> dict[int, tuple[int, ...]]:
@@ -213,14 +218,20 @@ def _learn(task: Task, drawn: Sequence[Drawn], plan: Plan, choose: bool) -> Clas
     classes = [np.concatenate([each.rows[position] for each in drawn]) for position in range(len(members))]
     columns = choose_columns(classes) if choose else list(range(1 + len(plan.features)))
     counts = np.sum([each.counts for each in drawn], 0)
+    classes, shares = [rows[:, columns] for rows in classes], counts / counts.sum()
+    mixtures = map_threads(fit_class, classes, "Fitting mixtures")
+    decided = [
+        (np.array([each.log_density(rows) for each in mixtures]).T + np.log(shares)).argmax(1) for rows in classes
+    ]
     return Classifier(
         task.hosts,
         task.classes,
         tuple(plan.features[column - 1] for column in columns[1:]),
-        tuple((counts / counts.sum()).tolist()),
+        tuple(shares.tolist()),
         task.centred,
         float(np.median([each.spread for each in drawn])),
-        tuple(map_threads(fit_class, [rows[:, columns] for rows in classes], "Fitting mixtures")),
+        tuple(float(np.mean(each == position)) for position, each in enumerate(decided) if position),
+        tuple(mixtures),
     )
 
 
@@ -251,4 +262,7 @@ def train(cases: FilePath | Iterable[Case], names: Names = None, **options: Any)
     organs = classifiers.pop(0) if placed else None
     atlas = tuple(anatomy.atlas_of(each, placed, hosts) for each in exemplars) if placed else ()
     trained_on = tuple(sorted(each.fingerprint for each in surveys))
-    return Model(classes, sampling, organs, tuple(classifiers), atlas, usual_fit, masked, trained_on)
+    model = Model(classes, sampling, organs, tuple(classifiers), atlas, usual_fit, masked, trained_on)
+    for sentence in model.blind_spots:
+        warn(sentence)
+    return model
