@@ -22,7 +22,7 @@ from probseg import phantoms
 from probseg.io import read_cases, read_names, write_image
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.napari.driving import clear, open_file, open_panel, pick, press, settle, start_display, stroke
+from tests.napari.driving import clear, open_file, open_panel, pick, press, settle, start_display
 
 
 def as_result(image, labels, names):
@@ -80,27 +80,31 @@ def time_strokes(viewer, result, lengths):
 
 
 def screenshot(viewer, folder, path):
-    """The abdomen phantom's labels without one tumour, while a stroke is being drawn on it."""
+    """The abdomen phantom's labels without part of the liver, while a stroke is being drawn on that part."""
     image, truth = phantoms.abdomen_phantom(0, spacing=1.5, tumours=2)
     write_image(image, folder / "abdomen.nii.gz")
     probseg.save(as_result(image, truth.data, truth.names), folder / "results", "abdomen")
     open_file(viewer, folder / "abdomen.nii.gz").contrast_limits = (-160, 240)
     layer, panel = open_file(viewer, folder / "results"), open_panel(viewer, "Random walker")
-    tumour = np.argwhere(layer.data == 5)
-    tumour = tumour[tumour[:, 0] == np.bincount(tumour[:, 0]).argmax()]
-    layer.data[layer.data == 5] = 1
-    centre = np.median(tumour, axis=0)
+    level = (layer.data == 5).sum(axis=(1, 2)).argmax()
+    liver = np.argwhere(layer.data[level] == 1)
+    lobe = liver[liver[:, 1] > np.percentile(liver[:, 1], 87)]
+    layer.data[level][tuple(lobe.T)] = 0
+    centre = np.array([level, *np.median(lobe, axis=0)])
     viewer.dims.set_point(range(3), layer.data_to_world(centre))
-    pick(panel.brush, "tumour")
-    stroke(panel.strokes, centre - (0, 0, 5), centre + np.array((0, 0, 5)))
-    settle(panel)
+    pick(panel.brush, "liver")
+    panel.options.unfolded.setChecked(True)
     panel.folder.text.setText("results")
-    layer.opacity = 0.3
+    for _ in range(10):  # each round lays out one level of widgets
+        settle()
     viewer.reset_view()
-    settle()
-    Picture.fromarray(viewer.screenshot(canvas_only=False, flash=False)).convert("RGB").quantize(255).save(
-        path, optimize=True
-    )
+    with panel.strokes.block_history():
+        for shift in range(-9, 10):
+            panel.strokes.paint(centre + np.array([0, shift**2 / 20, shift]), 1)
+        settle()
+        picture = Picture.fromarray(viewer.screenshot(canvas_only=False, flash=False))
+    settle(panel)
+    picture.convert("RGB").save(path, optimize=True)
 
 
 def main():

@@ -210,7 +210,13 @@ def test_texture_maps_and_a_model_from_strokes(viewer, notices, tmp_path, monkey
     press(panel, "Save model…")
     panel.model.text.setText(str(tmp_path / "a.model"))
     press(panel, "Predict")
-    assert panel.result.layer.data is not predicted and np.array_equal(panel.result.layer.data, predicted)
+    layer = panel.result.layer
+    assert layer.data is not predicted and np.array_equal(layer.data, predicted)
+    layer.data[:] = 0
+    layer.data[2:4, 2:4, 2:4] = layer.data[9, 9, 9] = 1
+    save(panel, tmp_path / "out")
+    lesions = probseg.load_result(tmp_path / "out").tables["lesions"]
+    assert [row["volume_ml"] for row in lesions] == pytest.approx([0.064, 0.008])
 
 
 def test_layers_from_elsewhere_keep_their_scale_and_must_coincide(viewer, notices, tmp_path):

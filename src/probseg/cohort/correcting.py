@@ -10,8 +10,8 @@ from probseg import io, walker
 from probseg.cohort.remeasuring import remeasured
 from probseg.errors import InputError
 from probseg.segmentation import Segmentation
-from probseg.space import Grid, Image, LabelMap, align, bounding_box
-from probseg.walker.correction import EDITED, _default_reach, _grown
+from probseg.space import Image, LabelMap, align
+from probseg.walker.correction import EDITED
 
 Box = tuple[slice, ...]
 
@@ -91,12 +91,6 @@ def _relabelled(result: Segmentation, data: np.ndarray, patches: Sequence[Patch]
     return replace(result, labels=labels, probabilities=probabilities, fractions=fractions, prior=prior)
 
 
-def stroke_box(painted: np.ndarray, grid: Grid, reach: float | None) -> tuple[Box, float]:
-    low, high = np.transpose([(part.start, part.stop) for part in bounding_box(painted)])
-    reach = reach or _default_reach(low, high, grid.spacing, grid.shape)
-    return tuple(map(slice, *_grown(low, high, reach / grid.spacing, grid.shape))), reach
-
-
 def _cropped(result: Segmentation, box: Box) -> Segmentation:
     assert result.image is not None
     grid = result.grid[box]
@@ -113,7 +107,7 @@ def stroke_patch(
     Only the strokes' surroundings are read or copied, so the time does not grow with the scan or its classes.
     """
     settings = walker.CorrectOptions.parse(options)
-    box, reach = stroke_box(strokes, result.grid, settings.reach)
+    box, reach = walker.stroke_box(strokes, result.grid, settings.reach)
     origin = np.array([part.start for part in box])
     before = _relabelled(_cropped(result, box), labels[box].copy(), patches, origin)
     after = walker.correct(before, strokes[box], **options | {"reach": reach})

@@ -5,8 +5,17 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from napari.layers import Layer
-from qtpy.QtWidgets import QComboBox, QFileDialog, QFormLayout, QHBoxLayout, QLineEdit, QPushButton, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLineEdit,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from probseg.errors import InputError
 from probseg.options import Options, choices_of
@@ -95,12 +104,18 @@ def _takes_many(annotation: Any) -> bool:
     return get_origin(annotation) is tuple or any(map(_takes_many, get_args(annotation)))
 
 
-class OptionsForm(QCollapsible):
+class OptionsForm(QWidget):
     """A control for each field of an `Options` class. Only what the user sets is passed on, as on the command line."""
 
-    def __init__(self, title: str, options: type[Options], hidden: tuple[str, ...] = (), **given: str) -> None:
-        super().__init__(title)
-        self._options, body = options, QWidget()
+    def __init__(self, options: type[Options], hidden: tuple[str, ...] = (), **given: str) -> None:
+        super().__init__()
+        self._options, self.unfolded, body = options, QCheckBox("Show options"), QWidget()
+        body.hide()
+        self.unfolded.toggled.connect(body.setVisible)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.unfolded)
+        column.addWidget(body)
         self.controls: dict[str, QComboBox | QLineEdit] = {}
         form = QFormLayout(body)
         form.setContentsMargins(0, 0, 0, 0)
@@ -108,7 +123,7 @@ class OptionsForm(QCollapsible):
             if name in hidden:
                 continue
             default = "on" if field.default is True else "off" if field.default is False else field.default
-            hint = "default" if default is None or isinstance(default, tuple) else f"default ({default})"
+            hint = "(default)" if default is None or isinstance(default, tuple) else f"({default})"
             control: QComboBox | QLineEdit
             if choices := ["on", "off"] if field.annotation is bool else choices_of(field.annotation):
                 control = _Box()
@@ -119,7 +134,6 @@ class OptionsForm(QCollapsible):
             control.setToolTip(field.description or "")
             self.controls[name] = control
             form.addRow(name.replace("_", " "), control)
-        self.addWidget(body)
 
     def values(self) -> dict[str, Any]:
         """What was set, converted and checked by the class."""

@@ -25,7 +25,7 @@ class BrainPanel(Panel):
 
     def build(self) -> None:
         self.region, self.lesion = self.add_choice("mask"), self.add_choice("lesion")
-        self.atlas, self.options = PathChoice("ICBM152", folder=True), OptionsForm("Options", BrainOptions)
+        self.atlas, self.options = PathChoice("ICBM152", folder=True), OptionsForm(BrainOptions)
         self.form.addRow("atlas", self.atlas)
         self.form.addRow(self.options)
         self.add_button("Segment", self.run)
@@ -43,7 +43,7 @@ class SkinPanel(Panel):
     def build(self) -> None:
         self.seeds = self.add_choice("seeds")
         self.seeds.setToolTip("A labels layer with 1 on the lesion and 2 on the skin.")
-        self.model, self.options = PathChoice("the shipped model"), OptionsForm("Options", SegmentOptions)
+        self.model, self.options = PathChoice("the shipped model"), OptionsForm(SegmentOptions)
         self.form.addRow("model", self.model)
         self.form.addRow(self.options)
         self.add_button("Segment", self.run)
@@ -72,7 +72,7 @@ class TexturePanel(Panel):
     def build(self) -> None:
         self.region = self.add_choice("mask")
         self.add_heading("Maps")
-        self.map_options = OptionsForm("Options", MapOptions, features="contrast joint_entropy correlation")
+        self.map_options = OptionsForm(MapOptions, features="contrast joint_entropy correlation")
         self.form.addRow(self.map_options)
         self.add_button("Compute maps", self.compute_maps)
 
@@ -86,7 +86,7 @@ class TexturePanel(Panel):
         self.add_button("New layer to paint", self.new_strokes)
         self.form.addRow("brush", self.brush)
         self.labels = self.add_choice("labels")
-        self.train_options = OptionsForm("Options", TrainOptions, hidden=("unlabelled",))
+        self.train_options = OptionsForm(TrainOptions, hidden=("unlabelled",))
         self.form.addRow(self.sparse)
         self.form.addRow(self.train_options)
         self.add_button("Train and predict", self.train)
@@ -95,7 +95,7 @@ class TexturePanel(Panel):
 
         self.add_heading("Predict")
         self.trained: Any = None
-        self.model, self.predict_options = PathChoice("the model trained here"), OptionsForm("Options", PredictOptions)
+        self.model, self.predict_options = PathChoice("the model trained here"), OptionsForm(PredictOptions)
         self.form.addRow("model", self.model)
         self.form.addRow(self.predict_options)
         self.add_button("Predict", self.predict)

@@ -24,7 +24,7 @@ class WalkerPanel(Panel):
         self._target: Labels | None = None
         self._waiting: deque[tuple[Labels, np.ndarray]] = deque()
         self.add_heading("Correct the result")
-        self.brush, self.options = Brush(), OptionsForm("Options", CorrectOptions)
+        self.brush, self.options = Brush(), OptionsForm(CorrectOptions)
         self.brush.activated.connect(lambda: noticed(self.paint))
         self.form.addRow("result", self.result)
         self.form.addRow("brush", self.brush)
@@ -35,7 +35,7 @@ class WalkerPanel(Panel):
         self.add_heading("Segment from seeds")
         self.add_button("New layer to paint", self.new_seeds)
         self.seeds, self.region = self.add_choice("seeds"), self.add_choice("mask")
-        self.walk_options = OptionsForm("Options", WalkOptions, hidden=("prior_weight",))
+        self.walk_options = OptionsForm(WalkOptions, hidden=("prior_weight",))
         self.form.addRow(self.walk_options)
         self.add_button("Segment", self.walk)
 
