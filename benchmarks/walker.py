@@ -65,14 +65,15 @@ else:
 small = np.zeros((64, 64), seeds.dtype)
 small[0], small[-1] = 1, 2
 walk(np.indices(small.shape).sum(axis=0) / 999, small)
-before, times = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, []
+before, times = resource.getrusage(resource.RUSAGE_SELF), []
 while sum(times) < 0.5:
     found, start = None, time.process_time()
     found = walk(data, seeds)
     times.append(time.process_time() - start)
-added = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+after = resource.getrusage(resource.RUSAGE_SELF)
+added, user = (after.ru_maxrss - before.ru_maxrss) / 1024, (after.ru_utime - before.ru_utime) / len(times)
 error = float(np.abs(found - stored["exact"]).max()) if "exact" in stored else None
-print(json.dumps(dict(cpu=min(times), added=added, error=error)))
+print(json.dumps(dict(cpu=min(times), user=user, added=added, error=error)))
 """
 
 
@@ -141,11 +142,11 @@ def speed(peer, folder, names=SPEED):
         ours = timed(sys.executable, path, "probseg")
         theirs = {mode: timed(peer, path, mode) for mode in ("cg_j", "cg_mg", *(["bf"] if size < 60_000 else []))}
         cells = [f"{side['cpu']:.3g} ({side['error']:.1g})" for side in (ours, *theirs.values())]
-        fastest, leanest = (min(side[key] for side in theirs.values()) for key in ("cpu", "added"))
-        ratios = [theirs["cg_j"]["cpu"] / ours["cpu"], fastest / ours["cpu"]]
-        memory = f"{ours['added']:.0f} / {leanest:.0f}" if size > 500_000 else ""
-        rows.append([name, *[*cells, ""][:4], *ratios, memory])
-    header = ["Problem", "probseg", "`cg_j`", "`cg_mg`", "`bf`", "x default", "x fastest", "Added MB, ours / theirs"]
+        least = {key: min(side[key] for side in theirs.values()) for key in ("cpu", "added", "peak")}
+        ratios = [theirs["cg_j"]["cpu"] / ours["cpu"], least["cpu"] / ours["cpu"]]
+        memory = [f"{ours[key]:.0f} / {least[key]:.0f}" if size > 500_000 else "" for key in ("added", "peak")]
+        rows.append([name, *[*cells, ""][:4], *ratios, *memory])
+    header = ["Problem", "probseg", "`cg_j`", "`cg_mg`", "`bf`", "x default", "x fastest", "Added MB", "Peak MB"]
     print_table(header, rows)
 
 
@@ -154,8 +155,8 @@ def growth(_peer, folder):
     for name in GROWTH:
         path = problem(folder, name)
         size, ours = np.load(path)["seeds"].size, timed(sys.executable, path, "probseg")
-        rows.append([name, size / 1e6, ours["cpu"], ours["cpu"] / size * 1e6, round(ours["added"] * 2**20 / size)])
-    print_table(["Problem", "Million voxels", "CPU s", "Microseconds a voxel", "Bytes a voxel"], rows)
+        rows.append([name, size / 1e6, ours["cpu"], ours["user"] / size * 1e6, round(ours["added"] * 2**20 / size)])
+    print_table(["Problem", "Million voxels", "CPU s", "User µs a voxel", "Bytes a voxel"], rows)
 
 
 def second(_peer, _folder):
