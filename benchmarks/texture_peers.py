@@ -5,6 +5,7 @@ without its imports, reading or writing. The last line printed has the CPU secon
 """
 
 import json
+import os
 import sys
 import tempfile
 import time
@@ -45,6 +46,7 @@ def radiomics_call(extractor, levels, **how):
     import SimpleITK
 
     image, mask = (SimpleITK.GetImageFromArray(array.astype(np.int16)) for array in (levels, levels > 0))
+    mask[0, 0, 0] = 0  # PyRadiomics refuses a mask without any background
 
     def call():
         maps = extractor.execute(image, mask, **how)
@@ -76,6 +78,7 @@ def pyradiomics(levels, _count, radius):
 
 
 def pictologics(levels, count, _radius):
+    os.environ["PICTOLOGICS_DISABLE_WARMUP"] = "1"  # or importing it compiles every kernel that it has
     import numba
     from pictologics.features.texture import calculate_glcm_features
 
@@ -93,7 +96,7 @@ def main(peer, jobs):
     results = []
     for job in json.loads(Path(jobs).read_text()):
         prepare = {"itk": itk_filter, "flash": flash, "pyradiomics": pyradiomics, "pictologics": pictologics}[peer]
-        call = prepare(np.load(job["file"]).astype(job["dtype"]), job["levels"], job["radius"])
+        call = prepare(np.load(job["file"]), job["levels"], job["radius"])
         start = time.process_time()
         contrast = call()
         results.append((time.process_time() - start, contrast))

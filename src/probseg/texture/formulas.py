@@ -12,11 +12,11 @@ import numpy as np
 from probseg.texture import lanes
 from probseg.texture.lanes import (
     Lanes,
-    any_positive,
     inner,
     load,
     maximum,
     n_log_n,
+    positive_bits,
     real,
     sqrt,
     store,
@@ -86,9 +86,11 @@ def _scan(counts: np.ndarray, cells: np.ndarray, histograms: np.ndarray, recipe:
     columns = 0 if recipe.symmetric else side
     pairs = mirrored = largest = squares = disorder = real(0)
     lowest, highest, widest = side, 0, 0
+    reciprocal = 2**32 // side + 1  # which divides any cell's number exactly
     for position in range(cells.size):
         cell = cells[position]
-        i, j = np.int64(cell // np.uint32(side)), np.int64(cell % np.uint32(side))
+        i = np.int64(cell) * reciprocal >> 32
+        j = cell - i * side
         count = load(counts, cell)
         mass = real(count)
         split = np.float64(recipe.symmetric & (i != j))
@@ -177,7 +179,7 @@ def describe(counts: np.ndarray, cells: np.ndarray, histograms: np.ndarray, tota
     """Add the features of each lane's matrix to `totals`, unless it is empty. `histograms` come and go empty."""
     side, needs, table = recipe.side, recipe.needs, recipe.n_log_n
     pairs, mirrored, largest, squares, disorder, lowest, highest, widest = _scan(counts, cells, histograms, recipe)
-    if not any_positive(pairs):
+    if not positive_bits(pairs):
         return
     share = 1 / pairs
     of_i = of_j = of_sum = of_gap = close = (real(0), real(0), real(0), real(0), real(0))

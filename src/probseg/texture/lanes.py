@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 LANES = 16
+WORD = 64  # so many comparisons are gathered in the bits of one integer
 Lanes = Any  # for annotations: the type exists only inside kernels
 
 # For functions that only kernels call. They allocate nothing, so their arrays need no reference counts.
@@ -82,6 +83,17 @@ def load(_typing: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def load_at(_typing: Any, array: Any, position: Any) -> Any:
+    """`array.flat[position : position + LANES]`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        return builder.load(builder.bitcast(first, context.get_value_type(signature.return_type).as_pointer()), align=1)
+
+    return LanesType(array.dtype)(array, types.intp), build
+
+
+@intrinsic
 def store(_typing: Any, array: Any, row: Any, lanes: Any) -> Any:
     """`array[row] = lanes`."""
 
@@ -99,12 +111,14 @@ def real(_typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def any_positive(_typing: Any, lanes: Any) -> Any:
+def positive_bits(_typing: Any, lanes: Any) -> Any:
+    """An integer with a bit set for each lane that is above 0."""
+
     def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         bits = builder.bitcast(_compare(builder, ">", values[0], values[0].type(None)), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return builder.zext(bits, ir.IntType(64))
 
-    return types.boolean(lanes), build
+    return types.uint64(lanes), build
 
 
 @intrinsic
@@ -146,6 +160,24 @@ def n_log_n(_typing: Any, counts: Any, table: Any) -> Any:
         return result
 
     return _REAL(counts, table), compute if counts == _REAL else read
+
+
+@intrinsic
+def transpose(_typing: Any, array: Any, row: Any) -> Any:
+    """Transpose in place the square of `LANES` rows that begins at `row`, by four perfect shuffles."""
+
+    def build(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        half = LANES // 2
+        places = [builder.gep(_row(context, builder, array, *values), [_index(at)]) for at in range(LANES)]
+        rows = [builder.load(place, align=1) for place in places]
+        zips = [[start + at // 2 + at % 2 * LANES for at in range(LANES)] for start in (0, half)]
+        masks = [ir.VectorType(ir.IntType(32), LANES)(order) for order in zips]
+        for _ in range(half.bit_length()):
+            rows = [builder.shuffle_vector(rows[at], rows[at + half], mask) for at in range(half) for mask in masks]
+        for value, place in zip(rows, places, strict=True):
+            builder.store(value, place, align=1)
+
+    return types.void(array, types.intp), build
 
 
 def _define(functions: tuple[Callable[..., Any], ...], emit: Callable[[Any, Any, Any], Any]) -> None:

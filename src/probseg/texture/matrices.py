@@ -9,27 +9,26 @@ from probseg.compiled import kernel
 from probseg.parallel import blocks, stream
 from probseg.texture import lanes
 from probseg.texture.formulas import MATRICES, Recipe, describe, empty_histograms
-from probseg.texture.names import AGGREGATIONS, SINGULAR_VALUES
+from probseg.texture.names import SINGULAR_VALUES, Aggregation
+from probseg.texture.runs import scatter
 from probseg.texture.spectrum import add_maximal_correlation
 
-SLAB_VOXELS = 1 << 20
+PART_VOXELS = 1 << 18
 
 
 @kernel
-def _count(levels: np.ndarray, start: np.ndarray, stop: np.ndarray, offsets: np.ndarray, counts: np.ndarray) -> None:
-    """Add the pairs that begin in a box of `levels` to `counts` (i, j, direction). Offsets are flat."""
-    voxels, cells = levels.ravel(), counts.ravel()
-    side, directions = np.uint64(len(counts)), np.uint64(offsets.size)
-    for z in range(start[0], stop[0]):
-        for y in range(start[1], stop[1]):
-            row = (z * levels.shape[1] + y) * levels.shape[2]
-            for place in range(row + start[2], row + stop[2]):
-                first = np.uint64(voxels[np.uint64(place)]) * side
-                if first:
-                    # Directions take turns, so that no addition waits for the one before it.
-                    for direction in range(directions):
-                        second = np.uint64(voxels[np.uint64(place + offsets[direction])])
-                        cells[(first + second) * directions + np.uint64(direction)] += np.uint32(1)
+def _count(levels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, offsets: Any, counts: np.ndarray) -> None:
+    """Add the pairs that begin in some runs of flat `levels` to `counts` (i, direction, j).
+
+    `offsets` is a tuple, so that the loop over it unrolls. Directions take turns, and so seldom wait for each other.
+    """
+    cells, side = counts.ravel(), np.uint64(len(counts))
+    for run in range(starts.size):
+        for place in range(starts[run], starts[run] + lengths[run]):
+            row = levels[np.uint64(place)] * np.uint64(len(offsets)) * side
+            for direction in range(len(offsets)):
+                cells[row + levels[np.uint64(place + offsets[direction])]] += np.uint32(1)
+                row += side
 
 
 @kernel(_nrt=False)
@@ -55,39 +54,42 @@ def _sum_of_features(matrices: np.ndarray, recipe: Recipe) -> np.ndarray:
 
 
 def aggregate(
-    padded: np.ndarray, reach: np.ndarray, offsets: np.ndarray, axis: int, names: Sequence[str], recipe: Recipe
+    levels: np.ndarray, runs: np.ndarray, offsets: np.ndarray, ways: Sequence[Aggregation], recipe: Recipe
 ) -> list[np.ndarray]:
-    """The features under each of the aggregations named, for a region whose slices lie across `axis`.
+    """The features under each of the `ways`, for a region whose slices lie across its first axis.
 
-    `padded` holds the levels, with zeros `reach` deep on every side, which is as far as any offset reaches.
+    `levels` are those of the region's voxels, and `runs` has the z, y, x and length of each of its runs.
     """
-    in_slice = offsets[:, axis] == 0
-    ways = [AGGREGATIONS[name] for name in names]
+    extent = (runs[:3] + (runs[3] - 1) * np.array([[0], [0], [1]])).max(axis=1) + 1
+    offsets = np.clip(offsets, -extent, extent)
+    reach = np.abs(offsets).max(axis=0)
+    starts, lengths = np.ravel_multi_index(tuple(runs[:3] + reach[:, None]), extent + 2 * reach), runs[3].copy()
+    padded = scatter(levels, starts, lengths, extent + 2 * reach)
+    steps = tuple((offsets @ padded.strides // padded.itemsize).tolist())
     sliced = [way for way in ways if not way.merges_slices]
-    flat = offsets @ padded.strides // padded.itemsize
-    cut, thickness = (axis, 1) if sliced else (0, max(1, SLAB_VOXELS // padded[0].size))
 
-    def summed(counts: np.ndarray, way: Any) -> np.ndarray:
-        chosen = counts[..., in_slice] if way.in_slices else counts
-        return _sum_of_features(chosen.sum(axis=2, keepdims=True) if way.merges_directions else chosen, recipe)
+    def summed(counts: np.ndarray, way: Aggregation) -> np.ndarray:
+        chosen = counts[:, offsets[:, 0] == 0] if way.in_slices else counts
+        chosen = chosen.sum(axis=1, keepdims=True) if way.merges_directions else chosen
+        return _sum_of_features(chosen.swapaxes(1, 2), recipe)
 
-    def slab(run: tuple[int, int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        start, stop = reach.copy(), padded.shape - reach
-        start[cut], stop[cut] = reach[cut] + run
-        counts = np.zeros((recipe.side, recipe.side, len(offsets)), np.uint32)
-        _count(padded, start, stop, flat, counts)
+    def count(part: slice) -> tuple[np.ndarray, list[np.ndarray]]:
+        counts = np.zeros((recipe.side, len(offsets), recipe.side), np.uint32)
+        _count(padded.ravel(), starts[part], lengths[part], steps, counts)
         return counts, [summed(counts, way) for way in sliced]
 
-    whole = np.zeros((recipe.side, recipe.side, len(offsets)), np.int64)
+    part_of_run = runs[0] if sliced else np.cumsum(lengths) // PART_VOXELS
+    edges = np.flatnonzero(np.diff(part_of_run, prepend=-1, append=-1))
+    whole = np.zeros((recipe.side, len(offsets), recipe.side), np.int64)
     sums = {way: np.zeros(len(recipe.wanted) + 1) for way in sliced}
-    for counts, parts in stream(slab, blocks(padded.shape[cut] - 2 * reach[cut], thickness)):
+    for counts, per_way in stream(count, map(slice, edges[:-1], edges[1:])):
         whole += counts
-        for way, part in zip(sliced, parts, strict=True):
-            sums[way] += part
+        for way, features in zip(sliced, per_way, strict=True):
+            sums[way] += features
     results = []
     for way in ways:
         total = summed(whole, way) if way.merges_slices else sums[way]
         if not total[-1]:  # no two voxels are neighbours, so each is paired with itself
-            total = _sum_of_features(np.diag(np.bincount(padded.ravel(), minlength=recipe.side))[..., None], recipe)
+            total = _sum_of_features(np.diag(np.bincount(levels, minlength=recipe.side))[..., None], recipe)
         results.append(total[:-1] / total[-1])
     return results

@@ -49,7 +49,10 @@ class MatrixOptions(Options):
         1, ge=1, le=1024, description="How many steps along a direction separate the voxels of a pair."
     )
     directions: Annotated[tuple[int, ...] | None, _OneOrMany] = Field(
-        None, min_length=2, description="Vectors, one whole number per voxel axis each (default: all 13, or 4 in 2-D)."
+        None,
+        min_length=2,
+        max_length=192,
+        description="Vectors, one whole number per voxel axis each (default: all 13, or 4 in 2-D).",
     )
     symmetric: bool = Field(True, description="Count each pair in both orders.")
     slice_axis: int | None = Field(

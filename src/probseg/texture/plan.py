@@ -52,7 +52,7 @@ class Plan:
     def record(self, features: tuple[str, ...]) -> dict[str, Any]:
         """How the maps of `features` were made. Its options, with the range now fixed, give these bins on any image."""
         bins = self.binning
-        fixed = {"features": features, "levels": None if bins.width else bins.levels}
+        fixed = {"features": features, "binning": "ibsi", "levels": None if bins.width else bins.levels}
         # A constant image has no range, and any that starts at its value puts it in the first bin.
         fixed["range"] = (bins.low, bins.high if bins.high > bins.low else bins.low + 1)
         return provenance("texture maps", self.options.model_copy(update=fixed))

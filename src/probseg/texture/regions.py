@@ -6,18 +6,20 @@ import numpy as np
 
 from probseg import io, progress
 from probseg.errors import InputError, warn
-from probseg.parallel import blocks, map_blocks
+from probseg.parallel import map_blocks
 from probseg.space import Grid, LabelMap
 from probseg.texture import geometry
-from probseg.texture.binning import Binning, Survey, choose, combine, complaint, survey
+from probseg.texture.binning import Survey, choose, combine, complaint, survey
 from probseg.texture.formulas import recipe
 from probseg.texture.matrices import aggregate
 from probseg.texture.names import AGGREGATIONS
 from probseg.texture.options import FeatureOptions
 from probseg.texture.plan import BLOCK_VOXELS, one_channel
-from probseg.texture.selection import label_boxes, select
+from probseg.texture.runs import gather, label_boxes, runs
+from probseg.texture.selection import select
 
 MAX_REGIONS = 4096
+NOTHING_LEFT = "No finite voxel is left after any resampling and re-segmentation; check the image and those options."
 
 
 def features(image: io.Source, mask: io.Source | None = None, **options: Any) -> list[dict[str, Any]]:
@@ -69,41 +71,25 @@ def _region(
     values: np.ndarray, inside: np.ndarray, grid: Grid, ways: tuple[str, ...], options: FeatureOptions
 ) -> tuple[Survey, str | None, list[dict[str, Any]]]:
     """The region's survey, what is wrong with it if anything, and its bins and features for each aggregation."""
-    # The axes are taken in the order in which the voxels lie in memory.
     values, inside = geometry.as_zyx(values), geometry.as_zyx(inside)
-    order = np.argsort(
-        [-abs(stride) if size > 1 else -np.inf for stride, size in zip(values.strides, values.shape, strict=True)],
-        kind="stable",
-    )
-    values, inside = values.transpose(order), inside.transpose(order)
-    thickness = max(1, BLOCK_VOXELS // values[0].size)
-    parts = [survey(values[start:stop], inside[start:stop]) for start, stop in blocks(len(values), thickness)]
+    aggregations = [AGGREGATIONS[way] for way in ways]
+    across = 2 - geometry.slice_axis(options, grid) if any(way.in_slices for way in aggregations) else None
+    order = sorted(range(3), key=lambda axis: (axis != across, values.shape[axis] > 1, -abs(values.strides[axis])))
+    values, inside = values.transpose(order), inside.transpose(order)  # slices first, then as they lie in memory
+    starts, lengths = runs(inside)
+    chosen = gather(values, starts, lengths)
+    parts = map_blocks(lambda start, stop: survey(chosen[start:stop]), chosen.size, BLOCK_VOXELS)
     keys = ("levels", "range_low", "range_high", *options.headings)
     if not any(part.count for part in parts):
-        problem = (
-            "No voxel is left after resampling, re-segmenting and dropping what is not finite; check those options."
-        )
-        return Survey(), problem, [dict.fromkeys(keys)] * len(ways)
+        return Survey(), NOTHING_LEFT, [dict.fromkeys(keys)] * len(ways)
     found = combine(parts)
     bins = choose(options, found, options.resegment[0] if options.resegment else None)
-    offsets = np.clip(geometry.offsets(options, grid)[:, order], np.negative(values.shape), values.shape)
-    reach = np.abs(offsets).max(axis=0)
-    axis = list(order).index(2 - geometry.slice_axis(options, grid))
+    levels = np.concatenate(map_blocks(lambda start, stop: bins.apply(chosen[start:stop]), chosen.size, BLOCK_VOXELS))
+    places = np.array([*np.unravel_index(starts, inside.shape), lengths])
     tables = recipe(options.features, bins.levels, options.symmetric)
-    results = aggregate(_padded_levels(bins, values, inside, reach, thickness), reach, offsets, axis, ways, tables)
+    results = aggregate(levels, places, geometry.offsets(options, grid)[:, order], aggregations, tables)
     columns = [dict(zip(keys, (bins.levels, bins.low, bins.high, *row.tolist()), strict=True)) for row in results]
     return found, complaint(bins, found, options), columns
-
-
-def _padded_levels(bins: Binning, values: np.ndarray, inside: np.ndarray, reach: np.ndarray, thickness: int) -> Any:
-    padded = np.zeros(values.shape + 2 * reach, np.uint16)
-    core = padded[tuple(map(slice, reach, reach + values.shape))]
-
-    def fill(start: int, stop: int) -> None:
-        core[start:stop] = bins.apply(values[start:stop], inside[start:stop])
-
-    map_blocks(fill, len(values), thickness)
-    return padded
 
 
 def _report(sizes: dict[int, int], complaints: dict[int, str]) -> None:

@@ -13,25 +13,6 @@ SPLINE_MARGIN = 16  # voxels, beyond which a value's weight in a cubic spline is
 MAX_RESAMPLED = 1 << 28
 
 
-def label_boxes(labels: np.ndarray) -> dict[int, Box]:
-    """The bounding box of every label but 0, in ascending order, found from the runs of equal labels along rows."""
-    if labels.flags.f_contiguous and not labels.flags.c_contiguous:
-        return {label: box[::-1] for label, box in label_boxes(labels.T).items()}
-    flat = labels.ravel()
-    begins = np.empty(flat.size + 1, bool)
-    np.not_equal(flat[1:], flat[:-1], out=begins[1:-1])
-    begins[:: labels.shape[-1]] = True
-    edges = np.flatnonzero(begins)
-    runs = np.flatnonzero(flat[edges[:-1]])
-    runs = runs[np.argsort(flat[edges[runs]], kind="stable")]
-    values, first_runs = np.unique(flat[edges[runs]], return_index=True)
-    if not values.size:
-        return {}
-    lows = np.minimum.reduceat(np.unravel_index(edges[runs], labels.shape), first_runs, axis=1)
-    highs = np.maximum.reduceat(np.unravel_index(edges[runs + 1] - 1, labels.shape), first_runs, axis=1) + 1
-    return {int(value): tuple(map(slice, low, high)) for value, low, high in zip(values, lows.T, highs.T, strict=True)}
-
-
 def select(
     values: np.ndarray, labels: np.ndarray, label: int, box: Box, grid: Grid, options: FeatureOptions
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -56,17 +37,14 @@ def _resampled(
     if grid.unit != "mm":
         raise InputError("The image has no spacing, so it cannot be resampled in millimetres; leave out resample.")
     spacing = per_axis(options.resample or (), grid, "resample")
-    target = grid_at(grid, np.where(spacing > 0, spacing, grid.spacing))
     steps = np.where(spacing > 0, spacing / grid.spacing, 1)
-    shift = (np.subtract(grid.shape, 1) - np.subtract(target.shape, 1) * steps) / 2
     start, stop = np.array([(part.start, part.stop) for part in box]).T
+    if np.log2(np.maximum((stop - start + 1) / steps, 1)).sum() > np.log2(MAX_RESAMPLED):
+        raise InputError(f"Resampling label {label} gives over {MAX_RESAMPLED:,} voxels; choose a coarser spacing.")
+    target = grid_at(grid, steps * grid.spacing)
+    shift = (np.subtract(grid.shape, 1) - np.subtract(target.shape, 1) * steps) / 2
     first = np.clip(np.floor((start - 1 - shift) / steps), 0, np.subtract(target.shape, 1))
     shape = np.clip(np.ceil((stop - shift) / steps) + 1, 1, target.shape) - first
-    if np.prod(shape) > MAX_RESAMPLED:
-        raise InputError(
-            f"Resampling label {label} gives {np.prod(shape):.3g} voxels, but the limit is {MAX_RESAMPLED:.3g}; "
-            "choose a coarser spacing."
-        )
     cubic = options.interpolation == "cubic"
     margin = np.ceil(steps).astype(int) + 2 + SPLINE_MARGIN * cubic
     corner = np.maximum(start - margin, 0)
@@ -78,7 +56,8 @@ def _resampled(
 
     source = values[read].astype(float)
     missing = ~np.isfinite(source)
-    source[missing] = 0 if missing.all() else np.median(source[~missing]) if missing.any() else 0
+    if missing.any():  # any ordinary value will do, since the voxels that it touches are dropped
+        source[missing] = 0 if missing.all() else np.median(source[~missing])
     result = interpolate(source, 3 if cubic else 1)
     if options.rounding and (source == np.rint(source))[~missing].all():
         np.rint(result, out=result)

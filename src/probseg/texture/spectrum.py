@@ -7,7 +7,7 @@ from probseg.texture.formulas import MAXIMAL_CORRELATION
 from probseg.texture.lanes import LANES
 
 
-@kernel
+@kernel(_nrt=True)  # it allocates, unlike the kernels that call it
 def add_maximal_correlation(
     counts: np.ndarray, cells: np.ndarray, side: int, symmetric: bool, totals: np.ndarray
 ) -> None:

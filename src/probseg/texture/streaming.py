@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from probseg import io, parallel, progress
 from probseg.errors import InputError
 from probseg.io.origin import origin_of
-from probseg.space import Grid
+from probseg.space import Grid, Image, LabelMap
 from probseg.texture.geometry import as_zyx, features_last
 from probseg.texture.lazy import is_lazy
 from probseg.texture.options import MapFileOptions, MapOptions
@@ -35,7 +36,8 @@ def write_maps(image: io.Source, path: io.FilePath, mask: io.Source | None = Non
         raise InputError("A Dask array is written by Dask; use probseg.texture.maps(array).to_zarr(path).")
     ending, targets = _targets(Path(path), settings)
     scan, inside, plan = prepare(image, mask, MapOptions.parse(settings.model_dump(exclude={"split"})))
-    inputs = [*origin_of(scan.grid).files, *([mask] if isinstance(mask, str | Path) else [])]
+    read = [origin_of(each.grid).files for each in (scan, mask) if isinstance(each, Image | LabelMap)]
+    inputs = [*chain(*read), *([mask] if isinstance(mask, str | Path) else [])]
     for target in targets:
         _check_zarr(target) if ending == ".zarr" else io.check_output(target, inputs)
     blocks = _blocks(plan, as_zyx(scan.data), inside)

@@ -8,11 +8,12 @@ cross-section where a pair enters at each step; the pair that entered there a wi
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from probseg.compiled import kernel
 from probseg.texture import lanes
 from probseg.texture.formulas import MATRICES, Recipe, describe, empty_histograms
-from probseg.texture.lanes import LANES, any_positive, inner, load, store
+from probseg.texture.lanes import LANES, WORD, Lanes, inner, load, load_at, maximum, positive_bits, store, transpose
 from probseg.texture.names import SINGULAR_VALUES
 from probseg.texture.spectrum import add_maximal_correlation
 
@@ -29,94 +30,121 @@ class Slots(NamedTuple):
     """Where pairs enter a bundle. Places are flat offsets in the padded block, from the first window's centre."""
 
     centres: np.ndarray  # per lane: its z, its y and its place
-    ends: np.ndarray  # per slot: the places of the pair's two voxels, plus `origin`, which keeps them unsigned
-    members: np.ndarray  # per slot: 1 in the lanes whose window holds the pair
-    runs: np.ndarray  # per direction: its first slot, the one after its last, a pair's life in steps, and its matrix
-    origin: int
+    section: np.ndarray  # the places of the voxels that enter at a step
+    # Per direction: the matrix that it counts in, a pair's life in steps, and for each of the pair's voxels how many
+    # steps ago it entered and how far on in the section it lies.
+    routes: np.ndarray
+    members: np.ndarray  # per direction, word and slot: 1 in the lanes whose window holds the pair
+    used: np.ndarray  # per direction and word: a bit for each slot that has members
     reach: int  # the radius along x
 
 
 class Scratch(NamedTuple):
+    planes: np.ndarray  # the levels of the sections that entered last, in a ring
+    pairs: np.ndarray  # for a word of slots: the cells of the pairs that enter, then of those that leave
     counts: np.ndarray  # per matrix and cell
     listed: np.ndarray  # per matrix and cell: whether it is in `cells`; always so for pairs that leave the mask
     cells: np.ndarray  # per matrix: the cells that may be occupied
     lengths: np.ndarray  # per matrix: how many those are
-    inside: np.ndarray  # per step of a pair's life, and slot: the pair's cell
-    changes: np.ndarray  # the slots whose cell differs at this step: slot, old cell, new cell
     histograms: np.ndarray
     totals: np.ndarray
-    rows: np.ndarray  # the bundle's results, per x and feature, then the number of matrices
+    rows: np.ndarray  # the bundle's results, per feature and x; after the features, the number of matrices
 
 
 def _slots(window: Window, bundle: tuple[int, int], strides: np.ndarray) -> Slots:
     radius, offsets, merged = window[:3]
     centres = np.indices(bundle).reshape(2, LANES).T
-    section = np.indices(np.add(bundle, 2 * radius[:2])).reshape(2, -1).T - radius[:2]
-    origin = int(radius @ strides)
-    ends, members, runs, used = [], [], [], 0
-    for direction, offset in enumerate(offsets):
-        both = np.stack([section, section + offset[:2]], axis=1)
-        holds = (np.abs(both[:, :, None] - centres) <= radius[:2]).all(axis=(1, 3))
-        kept = holds.any(axis=1)
-        leading = radius[2] - max(offset[2], 0) + np.array([0, offset[2]])
-        ends.append(both[kept] @ strides[:2] + leading + origin)
-        members.append(holds[kept])
-        runs.append((used, used := used + kept.sum(), 2 * radius[2] + 1 - abs(offset[2]), 0 if merged else direction))
+    extent = np.add(bundle, 2 * radius[:2])
+    section = np.indices(extent).reshape(2, -1).T - radius[:2]
+    words = -(-len(section) // WORD)
     # A symmetric matrix's margin counts every pair twice.
-    aligned = lanes.zeros(used, dtype=np.uint16 if 2 * most_pairs(radius, offsets, merged) < 2**16 else np.uint32)
-    aligned[:] = np.concatenate(members)
-    places = np.column_stack([centres, centres @ strides[:2]])
-    return Slots(places, np.concatenate(ends).astype(np.uint32), aligned, np.array(runs), origin, int(radius[2]))
+    dtype = np.uint16 if 2 * most_pairs(radius, offsets, merged) < 2**16 else np.uint32
+    members, routes = lanes.zeros(len(offsets), words * WORD, dtype=dtype), []
+    for direction, (dz, dy, dx) in enumerate(offsets):
+        shift = dz * extent[1] + dy
+        both = np.stack([section, section + np.multiply((dz, dy), np.sign(shift))], axis=1)
+        members[direction, : len(section)] = (np.abs(both[:, :, None] - centres) <= radius[:2]).all(axis=(1, 3))
+        ends = (max(dx, 0), max(-shift, 0), max(-dx, 0), max(shift, 0))
+        routes.append((0 if merged else direction, 2 * radius[2] + 1 - abs(dx), *ends))
+    return Slots(
+        centres=np.column_stack([centres, centres @ strides[:2]]),
+        section=section @ strides[:2] + radius[2],
+        routes=np.array(routes, np.int64),
+        members=members.reshape(len(offsets), words, WORD, LANES),
+        used=np.packbits(members.any(axis=2), axis=1, bitorder="little").view("<u8"),
+        reach=int(radius[2]),
+    )
 
 
 def _scratch(slots: Slots, recipe: Recipe, length: int) -> Scratch:
-    matrices, side, dtype = slots.runs[-1, 3] + 1, recipe.side, slots.members.dtype
+    matrices, side, dtype = slots.routes[-1, 0] + 1, recipe.side, slots.members.dtype
     listed = np.zeros((matrices, side, side), np.uint8)
     listed[:, 0, :] = listed[:, :, 0] = 1
+    ring = 1 << (2 * slots.reach + 1).bit_length()
     return Scratch(
+        planes=np.zeros((ring, 2 * WORD * slots.used.shape[1]), np.uint32),
+        pairs=lanes.zeros(2 * WORD // LANES, dtype=np.uint32).reshape(2, WORD),
         counts=lanes.zeros(matrices, side * side, dtype=dtype),
         listed=listed.reshape(matrices, -1),
         cells=np.empty((matrices, side * side), np.uint32),
         lengths=np.zeros(matrices, np.int64),
-        inside=np.zeros((2 * slots.reach + 1, len(slots.ends)), np.uint32),
-        changes=np.empty((3, len(slots.ends)), np.uint32),
         histograms=empty_histograms(side, dtype),
         totals=lanes.zeros(MATRICES + 1),
-        rows=lanes.zeros(length, len(recipe.wanted) + 1, dtype=np.float32),
+        rows=lanes.zeros(len(recipe.wanted) + 1, length + -length % LANES + 1, dtype=np.float32),
     )
 
 
 @inner
-def _advance(voxels: np.ndarray, place: int, step: int, slots: Slots, work: Scratch, recipe: Recipe) -> int:
-    """Move the bundle one voxel on, so that its first centre is at `place`. Return how many slots changed."""
-    corner, side, one = np.uint64(place - slots.origin), np.uint64(recipe.side), np.uint64(1)
-    changed = 0
-    for run in range(len(slots.runs)):
-        inside, matrix = work.inside[step % slots.runs[run, 2]], slots.runs[run, 3]
-        counts, listed, cells = work.counts[matrix], work.listed[matrix], work.cells[matrix]
-        # Both loops append by writing first and then perhaps moving on, since branches here cannot be predicted.
-        found = np.uint64(0)
-        for slot in range(np.uint64(slots.runs[run, 0]), np.uint64(slots.runs[run, 1])):
-            i, j = voxels[corner + slots.ends[slot, 0]], voxels[corner + slots.ends[slot, 1]]
-            new = min(i, j) * side + max(i, j) if recipe.symmetric else i * side + j
-            old, inside[slot] = inside[slot], new
-            work.changes[0, found], work.changes[1, found], work.changes[2, found] = slot, old, new
-            found += np.uint64(old != new)
-        length = np.uint64(work.lengths[matrix])
-        for change in range(found):
-            members, old, new = (
-                load(slots.members, work.changes[0, change]),
-                work.changes[1, change],
-                work.changes[2, change],
-            )
-            store(counts, old, load(counts, old) - members)
-            store(counts, new, load(counts, new) + members)
-            cells[length] = new
-            length += one - listed[new]
-            listed[new] = 1
-        work.lengths[matrix] = length
-        changed += np.int64(found)
-    return changed
+def _cells(planes: np.ndarray, step: int, route: np.ndarray, slot: int, recipe: Recipe) -> Lanes:
+    """The cells of the pairs that entered sixteen slots at `step`."""
+    ring, width = len(planes) - 1, planes.shape[1]
+    i = load_at(planes, ((step - route[2]) & ring) * width + route[3] + slot)
+    j = load_at(planes, ((step - route[4]) & ring) * width + route[5] + slot)
+    if recipe.symmetric:
+        higher = maximum(i, j)
+        i, j = i + j - higher, higher
+    return i * recipe.side + j
+
+
+@inner
+def _advance(voxels: np.ndarray, place: int, step: int, slots: Slots, work: Scratch, recipe: Recipe) -> bool:
+    """Move the bundle one voxel on, so that its first centre is at `place`. Return whether any count changed."""
+    plane = work.planes[step & (len(work.planes) - 1)]
+    for slot in range(slots.section.size):
+        plane[slot] = voxels[np.uint64(place + slots.section[slot])]
+    moved = False
+    for direction in range(len(slots.routes)):
+        route = slots.routes[direction]
+        for word in range(slots.used.shape[1]):
+            changed = np.uint64(0)
+            for part in range(WORD // LANES):
+                new = _cells(work.planes, step, route, word * WORD + part * LANES, recipe)
+                old = _cells(work.planes, step - route[1], route, word * WORD + part * LANES, recipe)
+                store(work.pairs[0], part, new)
+                store(work.pairs[1], part, old)
+                changed |= positive_bits(new - old) << np.uint64(part * LANES)
+            changed &= slots.used[direction, word]
+            moved |= changed != 0
+            _exchange(changed, slots.members[direction, word], work, route[0])
+    return moved
+
+
+@inner
+def _exchange(changed: Any, members: np.ndarray, work: Scratch, matrix: int) -> None:
+    """For each slot with a bit in `changed`, count the pair that enters in place of the one that leaves."""
+    counts, listed, cells = work.counts[matrix], work.listed[matrix], work.cells[matrix]
+    length, one = np.uint64(work.lengths[matrix]), np.uint64(1)
+    while changed:
+        slot = trailing_zeros(changed)
+        changed &= changed - one
+        new, old, windows = work.pairs[0, slot], work.pairs[1, slot], load(members, slot)
+        store(counts, old, load(counts, old) - windows)
+        store(counts, new, load(counts, new) + windows)
+        # Write first and then perhaps move on, since a branch here cannot be predicted.
+        cells[length] = new
+        length += one - listed[new]
+        listed[new] = 1
+    work.lengths[matrix] = length
 
 
 @inner
@@ -126,7 +154,7 @@ def _prune(work: Scratch, matrix: int) -> None:
     kept = np.uint64(0)
     for position in range(work.lengths[matrix]):
         cell = cells[position]
-        listed[cell] = occupied = any_positive(load(counts, cell))
+        listed[cell] = occupied = positive_bits(load(counts, cell)) != 0
         cells[kept] = cell
         kept += np.uint64(occupied)
     work.lengths[matrix] = kept
@@ -140,9 +168,9 @@ def _forget(work: Scratch) -> None:
             store(work.counts[matrix], cell, 0)
             work.listed[matrix, cell] = 0
         work.lengths[matrix] = 0
-    for age in range(work.inside.shape[0]):
-        for slot in range(work.inside.shape[1]):
-            work.inside[age, slot] = 0
+    for age in range(work.planes.shape[0]):
+        for slot in range(work.planes.shape[1]):
+            work.planes[age, slot] = 0
 
 
 @inner
@@ -154,10 +182,12 @@ def _in_mask(voxels: np.ndarray, place: int, slots: Slots) -> bool:
 
 
 @inner
-def _slide(voxels: np.ndarray, start: int, slots: Slots, work: Scratch, recipe: Recipe, spectral: Any) -> None:
+def _slide(
+    voxels: np.ndarray, start: int, length: int, slots: Slots, work: Scratch, recipe: Recipe, spectral: Any
+) -> None:
     """Fill `work.rows` wherever a centre of the bundle that begins at `start` is in the mask."""
     entered, stale = -2 * slots.reach - 2, True  # the x that the windows are at, and whether the totals lag behind them
-    for x in range(len(work.rows)):
+    for x in range(length):
         if not _in_mask(voxels, start + x, slots):
             continue
         if x - entered > 2 * slots.reach + 1:
@@ -165,7 +195,7 @@ def _slide(voxels: np.ndarray, start: int, slots: Slots, work: Scratch, recipe: 
             entered, stale = x - 2 * slots.reach - 1, True
         while entered < x:
             entered += 1
-            stale |= _advance(voxels, start + entered, entered, slots, work, recipe) > 0
+            stale |= _advance(voxels, start + entered, entered, slots, work, recipe)
         if stale:
             for row in range(MATRICES + 1):
                 store(work.totals, row, 0)
@@ -176,23 +206,28 @@ def _slide(voxels: np.ndarray, start: int, slots: Slots, work: Scratch, recipe: 
                 if spectral is not None:
                     add_maximal_correlation(work.counts[matrix], cells, recipe.side, recipe.symmetric, work.totals)
             stale = False
-        matrices, results = load(work.totals, MATRICES), work.rows[x]
+        matrices = load(work.totals, MATRICES)
         share = 1 / matrices
         for channel in range(recipe.wanted.size):
-            store(results, channel, load(work.totals, recipe.wanted[channel]) * share)
-        store(results, recipe.wanted.size, matrices)
+            store(work.rows, channel * work.rows.shape[1] + x, load(work.totals, recipe.wanted[channel]) * share)
+        store(work.rows[-1], x, matrices)
+    for channel in range(len(work.rows)):
+        for x in range(0, length, LANES):
+            transpose(work.rows[channel], x)
 
 
 @inner
 def _deliver(levels: np.ndarray, rows: np.ndarray, lane: int, lone: np.ndarray, out: np.ndarray, at: Any) -> None:
-    """Copy one lane's results to the row of the maps that begins `at` (z, y, x)."""
-    channels = out.shape[0]
+    """Copy one lane's results, which lie in transposed squares, to the row of the maps that begins `at` (z, y, x)."""
+    channels, whole = len(out), levels.size // LANES
     for channel in range(channels):
         row = out[channel, at[0], at[1], at[2] :]
-        for x in range(len(rows)):
-            row[x] = rows[x, channel, lane]
-    for x in range(len(rows)):
-        if levels[x] == 0 or rows[x, channels, lane] == 0:
+        for square in range(whole):
+            store(row, square, load(rows[channel], square * LANES + lane))
+        for x in range(whole * LANES, levels.size):
+            row[x] = rows[channel, whole * LANES + lane, x % LANES]
+    for x in range(levels.size):
+        if levels[x] == 0 or rows[channels, x - x % LANES + lane, x % LANES] == 0:
             for channel in range(channels):
                 out[channel, at[0], at[1], at[2] + x] = lone[levels[x], channel]
 
@@ -212,11 +247,11 @@ def _sweep(
     for z in range(0, shape[0], slots.centres[-1, 0] + 1):
         for y in range(0, shape[1], slots.centres[-1, 1] + 1):
             start = (corner[0] + z) * strides[0] + (corner[1] + y) * strides[1] + corner[2]
-            _slide(voxels, start, slots, work, recipe, spectral)
+            _slide(voxels, start, shape[2], slots, work, recipe, spectral)
             for lane in range(LANES):
                 lane_z, lane_y = z + slots.centres[lane, 0], y + slots.centres[lane, 1]
                 if lane_z < shape[0] and lane_y < shape[1]:
-                    levels = voxels[start + slots.centres[lane, 2] :]
+                    levels = voxels[start + slots.centres[lane, 2] :][: shape[2]]
                     _deliver(levels, work.rows, lane, lone, out, (at[0] + lane_z, at[1] + lane_y, at[2]))
 
 
