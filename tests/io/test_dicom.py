@@ -198,3 +198,10 @@ def test_skimming_finds_what_pydicom_finds(data, tmp_path):
             whole = pydicom.dcmread(path, defer_size=1024)
             assert frames_of(path, skim(path)) == frames_of(path, whole)
             assert series_of(skim(path)) == series_of(whole)
+
+
+def test_slices_named_like_analyze_files_are_dicom(tmp_path):
+    for path in list(write_series(tmp_path).iterdir()):
+        path = path.rename(path.with_suffix(".IMG"))
+    assert_same(probseg.load(tmp_path), right_handed())
+    assert probseg.load(path).grid.shape == (9, 8, 1)

@@ -86,3 +86,26 @@ def test_reading_imports_nothing_heavy(tmp_path):
     imported = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.nii.gz"], text=True).split()
     assert "numpy" in imported
     assert not {"pydicom", "nibabel", "SimpleITK", "numba", "scipy", "pydantic"} & set(imported)
+
+
+@pytest.mark.parametrize("matrix", [True, False], ids=["mat file", "origin field"])
+def test_analyze_lies_where_spm_puts_it_and_so_does_its_result(tmp_path, matrix):
+    theirs = nibabel.Spm2AnalyzeImage(volume().data, affine() if matrix else None)
+    theirs.header["origin"][:3] = 2, 3, 7
+    theirs.to_filename(tmp_path / "a.img")
+    with probseg.errors.collect_warnings() as warnings:
+        io.write_image(probseg.load(tmp_path / "a.hdr"), tmp_path / "b.nii")
+    assert bool(warnings) != matrix
+    expected = affine() if matrix else nibabel.load(tmp_path / "a.hdr").affine
+    np.testing.assert_allclose(nibabel.load(tmp_path / "b.nii").affine, expected, atol=1e-4)
+
+
+def test_time_fields_are_kept_unless_the_fourth_axis_holds_channels(tmp_path):
+    theirs = nibabel.Nifti1Image(volume().data, affine())
+    theirs.header.set_xyzt_units("mm", "sec")
+    theirs.header["pixdim"][4:] = 2.5, 0, 0, 0
+    image = probseg.load(theirs)
+    header = io.to_nibabel(image).header
+    assert (header.get_xyzt_units(), header["pixdim"][4:].tolist()) == (("mm", "sec"), [2.5, 0, 0, 0])
+    header = io.to_nibabel(probseg.Image(image.data[..., None], image.grid, ("a",))).header
+    assert (header.get_xyzt_units(), header["pixdim"][4]) == (("mm", "unknown"), 1)

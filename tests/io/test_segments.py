@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import probseg
 from probseg import InputError, LabelMap, ProbsegWarning, io
+from probseg.cli import main
 from probseg.io.dicom.rtstruct import fill
-from tests.io.samples import NAMES, labels_on, right_handed, square, write_series, write_structures
+from tests.io.samples import NAMES, item, labels_on, right_handed, square, uid, write_series, write_structures
 from tests.io.test_dicom import write_enhanced
 
 
@@ -189,3 +190,85 @@ def test_a_seg_is_written_for_real_series(data, tmp_path, name):
     labels = LabelMap((scan.data > np.median(scan.data)).astype("u1"), scan.grid, {1: "bright"})
     io.write_image(labels, tmp_path / "seg.dcm")
     np.testing.assert_array_equal(probseg.load_labels(tmp_path / "seg.dcm", scan).data, labels.data)
+
+
+@pytest.mark.parametrize(
+    ("fields", "stored", "expected", "names"),
+    [
+        ([{"LabelValue": 2}, {"LabelValue": 5}], [0, 2, 5], [0, 2, 5], {2: "a", 5: "b"}),
+        ([{"LabelValue": 1, "Layer": 0}], [0, 1, 7], [0, 1, 7], {1: "a", 7: "label 7"}),
+        ([{}], [0, 255, 255], [0, 1, 1], {1: "a"}),
+        ([{}, {}], [0, 1, 2], [0, 1, 2], {1: "a", 2: "b"}),
+    ],
+    ids=["no layer", "an unlisted label", "an old mask of 255", "names only"],
+)
+def test_slicer_headers_from_scripts_lose_no_label(tmp_path, fields, stored, expected, names):
+    header = {"space": "left-posterior-superior", "space directions": np.eye(3)}
+    for index, own in enumerate(fields):
+        header |= {f"Segment{index}_{key}": value for key, value in (own | {"Name": "ab"[index]}).items()}
+    nrrd.write(str(tmp_path / "a.seg.nrrd"), np.tile(np.array(stored, "u1"), (2, 2, 1)), header)
+    found = probseg.load_labels(tmp_path / "a.seg.nrrd")
+    assert (found.data[0, 0].tolist(), found.names) == (expected, names)
+
+
+def test_labels_of_thick_slices_do_not_stripe_a_thinner_series(tmp_path, image):
+    every_other = probseg.Image(image.data[..., ::2], image.grid[:, :, ::2])
+    thick = probseg.load(write_series(tmp_path / "thick", every_other, number=2, FrameOfReferenceUID=uid("space", 1)))
+    io.write_image(labels_on(thick.grid), tmp_path / "seg.dcm")
+    path = write_structures(tmp_path / "rt.dcm", thick.grid, {"a": [square(0.5, 3.5, index) for index in range(4)]})
+    with pytest.warns(ProbsegWarning, match="thicker"):
+        probseg.load_labels(path, image)
+    dataset = pydicom.dcmread(path)
+    study = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=uid("series", 2))])
+    dataset.ReferencedFrameOfReferenceSequence = [item(RTReferencedStudySequence=[study])]
+    dataset.save_as(path)
+    for name, like in ("seg.dcm", image), ("seg.dcm", right_handed()), ("rt.dcm", image):
+        with pytest.raises(InputError, match="drawn on thicker"):
+            probseg.load_labels(tmp_path / name, like)
+
+
+def test_structures_count_in_the_order_asked_for_and_are_never_matched_by_value(tmp_path, image):
+    path = write_structures(
+        tmp_path / "rt.dcm", image.grid, {"cord": [square(0.5, 1.5, 1)], "GTV": [square(2.5, 4.5, 1)]}
+    )
+    assert probseg.load_labels(path, image, segment=["gtv", "cord"]).names == {1: "GTV", 2: "cord"}
+    found = probseg.load_labels(path, image, segment="gtv", names={1: "tumour"})
+    assert (found.names, found.data.sum()) == ({1: "tumour"}, 4)
+    with pytest.raises(InputError, match=r"no segment 'liver'.*--segment"):
+        probseg.load_labels(path, image, names={1: "liver"})
+
+
+def test_a_segment_read_under_another_name_is_reported(image):
+    with pytest.warns(ProbsegWarning, match="'spleen', which is read as 'liver'"):
+        probseg.load_labels(labels_on(image.grid, {1: "spleen"}), names={1: "liver"})
+
+
+@pytest.mark.parametrize("undefined", [False, True])
+def test_structures_need_no_observations_but_all_their_contours(image, structures, undefined):
+    dataset = pydicom.dcmread(structures)
+    del dataset.RTROIObservationsSequence
+    dataset["ROIContourSequence"].is_undefined_length = undefined
+    dataset.save_as(structures)
+    assert io.load_mask(structures, image, segment="body").sum() == 8 * 8 * 7
+    content = structures.read_bytes()
+    structures.write_bytes(content[: content.rindex(b"\xfe\xff\0\xe0")])
+    with pytest.raises(InputError, match=r"truncated|damaged"):
+        probseg.load_labels(structures, image, segment="dot")
+
+
+def test_a_seg_beside_the_folder_of_its_series_is_not_taken_for_the_scan(tmp_path, image):
+    io.write_image(labels_on(image.grid), tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(probseg.load(tmp_path).data, image.data)
+
+
+def test_a_scan_is_not_written_as_a_seg(tmp_path, image):
+    with pytest.raises(InputError, match="rather than a scan"):
+        io.write_image(LabelMap(np.arange(504).reshape(9, 8, 7), image.grid), tmp_path / "seg.dcm")
+    assert main(["convert", str(tmp_path / "series"), "-o", str(tmp_path / "seg.dcm")]) == 2
+
+
+def test_a_seg_does_not_replace_a_slice_of_another_series(tmp_path):
+    other = next(write_series(tmp_path, number=2).iterdir())
+    image = probseg.load(write_series(tmp_path), series=1)
+    with pytest.raises(InputError, match="replace an input"):
+        io.write_image(labels_on(image.grid), other)

@@ -59,6 +59,10 @@ def _convert(
     io.check_output(output, io.source_files(file))
     if output.exists() and (owner := record_of(output)):
         raise InputError(f"{output} is part of the result for {owner[1]['id']}; choose another output.")
+    if output.suffix.lower() == ".dcm" and not reference:
+        raise InputError(
+            "The only DICOM that probseg writes is a SEG: give labels, and their source series with --reference FOLDER."
+        )
     source: Any = file
     if channel:
         image = io.load(file)

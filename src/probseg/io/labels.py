@@ -1,16 +1,17 @@
 """Label maps and masks, as people and programs store them, on the grid of their image."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from probseg.errors import InputError
+from probseg.errors import InputError, warn
 from probseg.io import memory
 from probseg.io.assembly import compact
-from probseg.io.choices import expected_names
+from probseg.io.choices import chosen, expected_names
 from probseg.io.sources import Source, applying, has_grid, read
 from probseg.space import Grid, Image, LabelMap, align
 
@@ -43,6 +44,8 @@ def load_labels(
     try:
         with applying(options):
             found = read(source, True, grid) if has_grid(source) else _from_array(source, grid)
+            if names and isinstance(found, LabelMap) and not chosen.get().segment:
+                _warn_of_renaming(found.names, names, what)
     finally:
         expected_names.reset(token)
     if isinstance(found, Image):
@@ -107,6 +110,14 @@ def _whole(data: np.ndarray, what: str) -> np.ndarray:
             "threshold it, or resample it with nearest neighbours."
         )
     return compact(rounded)
+
+
+def _warn_of_renaming(own: Mapping[int, str], names: Mapping[int, str], what: str) -> None:
+    """If no name is shared, the values decide, though the file may have meant something else by them."""
+    if {name.casefold() for name in own.values()}.isdisjoint(name.casefold() for name in names.values()):
+        for value in sorted(own.keys() & names.keys() - {0}):
+            if not re.fullmatch(r"(?i)(label|segment)[ _]?\d+", own[value]):
+                warn(f"The {what} calls {value} {own[value]!r}, which is read as {names[value]!r}; check the names.")
 
 
 def _named(labels: LabelMap, names: Mapping[int, str]) -> LabelMap:

@@ -57,13 +57,13 @@ def from_array(source: Any, spacing: Spacing, channel_axis: int | None) -> Image
     return Image(data, Grid.regular(data.shape, spacing))  # type: ignore[arg-type]
 
 
-def from_library(source: Any, as_labels: bool = False) -> Image | LabelMap:
+def from_library(source: Any, as_labels: bool = False, like: Grid | None = None) -> Image | LabelMap:
     if library_of(source) == "PIL":
         from probseg.io.photos import CHANNELS, pixels
 
         data = pixels(source, as_labels)
         return Image(data, Grid.regular(data.shape[:2]), CHANNELS[data.shape[2]] if data.ndim == 3 else ())
-    return _from_nibabel(source) if library_of(source) == "nibabel" else _from_simpleitk(source)
+    return _from_nibabel(source) if library_of(source) == "nibabel" else _from_simpleitk(source, like)
 
 
 def _from_nibabel(image: Any) -> Image | LabelMap:
@@ -83,14 +83,16 @@ def _from_nibabel(image: Any) -> Image | LabelMap:
     return assemble(what, numbers(image.dataobj), affine, Origin(files, nifti=geometry), record)
 
 
-def _from_simpleitk(image: Any) -> Image | LabelMap:
+def _from_simpleitk(image: Any, like: Grid | None) -> Image | LabelMap:
     import SimpleITK
 
     ndim, components = image.GetDimension(), image.GetNumberOfComponentsPerPixel()
     axes = np.reshape(image.GetDirection(), (ndim, ndim)) * image.GetSpacing()
     affine = completed(axes[:3, :3], np.array(image.GetOrigin()[:3]))
     data = numbers(SimpleITK.GetArrayFromImage(image))
-    if ndim == 2 and np.array_equal(affine, np.eye(4)):  # a photograph, which ITK gives no geometry
+    # ITK gives a photograph no geometry, except for a spacing from its print resolution, which is not its scale.
+    unplaced = image.GetDirection() == (1, 0, 0, 1) and not any(image.GetOrigin())
+    if unplaced and (image.GetSpacing() == (1, 1) or components in (3, 4) or (like is not None and like.unit == "px")):
         return from_array(data, None, -1 if components > 1 else None)
     if components == 1:
         return assemble("The SimpleITK image", data.T, LPS @ affine, Origin())

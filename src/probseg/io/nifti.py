@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from probseg.errors import InputError
+from probseg.errors import InputError, warn
 from probseg.io import nifti_fields as fields
 from probseg.io.assembly import assemble, parse_record, record_of, rescaled, storable
 from probseg.io.guards import MAX_TEXT_BYTES, check_size
 from probseg.io.origin import Origin, origin_of
-from probseg.io.paths import ending
+from probseg.io.paths import case_name, ending
 from probseg.io.streams import open_bytes, read_voxels, slabs, write_blocks
 from probseg.space import Grid, Image, LabelMap
 
@@ -39,7 +39,22 @@ def read(path: Path) -> Image | LabelMap:
         data = rescaled(data, slope, float(np.nan_to_num(header["scl_inter"], posinf=0, neginf=0)))
     geometry = fields.geometry_of(header)
     origin = Origin((header_path.absolute(), data_path.absolute()), nifti=geometry)
-    return assemble(path, data, fields.affine_of(path, geometry, shape[:3]), origin, record, min(len(shape), 3))
+    if "analyze" in geometry and header_path != data_path:
+        affine, origin = _analyze_affine(header_path, data_path), Origin(origin.files)
+    else:
+        affine = fields.affine_of(path, geometry, shape[:3])
+    return assemble(path, data, affine, origin, record, min(len(shape), 3))
+
+
+def _analyze_affine(header: Path, voxels: Path) -> np.ndarray:
+    """SPM keeps an origin in the header, or a whole affine in a `.mat` file beside it. nibabel knows both."""
+    from nibabel import Spm2AnalyzeImage
+
+    matrix = header.with_name(f"{case_name(header)}.mat")
+    files = Spm2AnalyzeImage.make_file_map({"header": str(header), "image": str(voxels), "mat": str(matrix)})
+    if not matrix.is_file():
+        warn(f"{header} is Analyze, which has no reliable left and right; {fields.ASSUMED_AXES}")
+    return np.array(Spm2AnalyzeImage.from_file_map(files).affine)
 
 
 def _byte_order(header: np.void) -> str:
@@ -117,6 +132,9 @@ def nifti_header(
         "scl_slope": 1,
         "magic": fields.MAGIC[size],
     }
+    if channels:  # the fourth axis is no longer time
+        values["pixdim"] = [*geometry["pixdim"][:4], 1, 1, 1, 1]
+        values["xyzt_units"] = geometry["xyzt_units"] & fields.SPATIAL_UNIT
     for name, value in values.items():
         header[name] = value
     return header.tobytes() + extensions

@@ -44,6 +44,9 @@ MAGIC = {348: b"n+1", 540: b"n+2\0\r\n\x1a\n"}
 DATATYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 COLOUR_DATATYPES = {128: "RGB", 2304: "RGBA"}
 GEOMETRY = ("sizeof_hdr", "pixdim", "xyzt_units", "qform_code", "sform_code", "quatern", "qoffset", "srow")
+ASSUMED_AXES = "its axes are taken to run to the left, front and top."
+SPATIAL_UNIT = 7
+"""The bits of `xyzt_units` that are not about time."""
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micrometre; an unknown unit is taken as millimetres
 
 
@@ -63,8 +66,6 @@ def geometry_of(header: np.void) -> dict[str, Any]:
     geometry = {name: header[name].tolist() for name in GEOMETRY}
     if not header["magic"].startswith((b"n+", b"ni")):
         geometry.update({name: np.zeros_like(header[name]).tolist() for name in GEOMETRY[2:]}, analyze=True)
-    geometry["pixdim"][4:] = [1.0] * 4
-    geometry["xyzt_units"] &= 7
     return geometry
 
 
@@ -85,7 +86,7 @@ def _qform(geometry: Mapping[str, Any]) -> np.ndarray:
 
 
 def millimetres_per_unit(geometry: Mapping[str, Any]) -> float:
-    return _MILLIMETRES.get(geometry["xyzt_units"], 1.0)
+    return _MILLIMETRES.get(geometry["xyzt_units"] & SPATIAL_UNIT, 1.0)
 
 
 def affine_of(path: Path | str, geometry: Mapping[str, Any], shape: tuple[int, ...]) -> np.ndarray:
@@ -99,9 +100,7 @@ def affine_of(path: Path | str, geometry: Mapping[str, Any], shape: tuple[int, .
     else:
         steps = _steps(geometry) * (-1, 1, 1)
         rows = np.column_stack([np.diag(steps), -steps * (np.array((*shape, 1)[:3]) - 1) / 2])
-        cause = "is Analyze, which has no reliable" if "analyze" in geometry else "has no orientation, and so no"
-        codes = "" if "analyze" in geometry else " (qform_code = sform_code = 0)"
-        warn(f"{path} {cause} left and right{codes}; its axes are taken to run to the left, front and top.")
+        warn(f"{path} has no orientation, and so no left and right (qform_code = sform_code = 0); {ASSUMED_AXES}")
     if (geometry["sform_code"] <= 0) and not all(geometry["pixdim"][1 : ndim + 1]):
         warn(f"{path} gives a voxel size of 0, which is taken as 1; sizes and volumes may be wrong.")
     if ndim == 2 and not rows[:, 2].any():

@@ -44,11 +44,11 @@ def is_dicom_file(path: Path) -> bool:
     """By the marker after the preamble, because scanners give their files any name, or by the extension."""
     if path.name.startswith(".") or path.name.upper() == "DICOMDIR" or not path.is_file():
         return False
-    if known := format_of(path):
+    if (known := format_of(path)) and ending(path) != ".img":  # some scanners' slices, and Analyze's voxels
         return known == "dicom"
     with path.open("rb") as file:
         start = file.read(132)
-    return start[128:] == b"DICM" or start[:4] in _BARE_STARTS
+    return start[128:] == b"DICM" or (not known and start[:4] in _BARE_STARTS)
 
 
 def is_dicom_folder(path: FilePath) -> bool:

@@ -2,7 +2,7 @@
 
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import PIL.Image
@@ -19,21 +19,22 @@ from probseg.space import Grid, Image, LabelMap
 
 CHANNELS = {2: ("L", "A"), 3: ("R", "G", "B"), 4: ("R", "G", "B", "A")}
 _KEPT_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
-_BITS_PER_SAMPLE, _ORIENTATION = 258, 274
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _ORIENTATION, _PLANAR, _SAMPLE_FORMAT = 258, 262, 274, 284, 339
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF")
 
 
 def read(path: Path, as_labels: bool = False) -> Image:
     """With `as_labels`, a palette image gives its indices and a JPEG mask is cut at half its range."""
-    with ignoring_warnings("PIL"), _open(path) as picture:
+    # Given a name rather than a file, Pillow maps a grey TIFF into memory, and scrambles one that is turned.
+    with ignoring_warnings("PIL"), path.open("rb") as file, _open(path, file) as picture:
         pages = getattr(picture, "n_frames", 1) if picture.format in ("TIFF", "PNG") else 1
         page = choose_volume(path, pages, f"has {pages} pages")
         picture.seek(page)
         if picture.width * picture.height > MAX_PIXELS:
             raise _too_large(path)
-        deep = _is_deep_colour(picture)
+        deep = _is_deep(path, picture)
         load_whole(path, picture)
-        data = _deep_colour(path, picture, page) if deep else pixels(picture, as_labels)
+        data = _deep_pixels(path, picture, page) if deep else pixels(picture, as_labels)
         if as_labels and picture.format in JPEG:
             data = _without_ringing(path, data)
     grid = Grid(data.shape[:2], np.eye(4), "px", Origin((path.absolute(),)))
@@ -44,20 +45,25 @@ def _too_large(path: Path) -> InputError:
     return InputError(f"{path}: the header claims more than the limit of {MAX_PIXELS:,} pixels; scale it down.")
 
 
-def _open(path: Path) -> PIL.Image.Image:
+def _open(path: Path, file: IO[bytes]) -> PIL.Image.Image:
     try:
-        with PIL.Image.open(path, formats=_FORMATS) as picture:
+        with PIL.Image.open(file, formats=_FORMATS) as picture:
             picture.verify()  # a PNG's checksums, which decoding skips
-        return PIL.Image.open(path, formats=_FORMATS)
+        return PIL.Image.open(file, formats=_FORMATS)
     except PIL.Image.DecompressionBombError:
         raise _too_large(path) from None
     except PIL.UnidentifiedImageError:
-        raise InputError(f"{path} is damaged or is not a JPEG, PNG, BMP or TIFF image. Export it again.") from None
+        raise InputError(
+            f"{path} is damaged or is not a JPEG, PNG, BMP or TIFF image of a kind that probseg reads. "
+            "Export it again, with 8 or 16 bits per value."
+        ) from None
 
 
 def pixels(picture: PIL.Image.Image, as_labels: bool = False) -> np.ndarray:
     """The upright values of a Pillow image: grey or RGB, with alpha if it has that channel."""
     picture.load()
+    if as_labels and picture.mode in ("1", "L") and getattr(picture, "tag_v2", {}).get(_PHOTOMETRIC) == 0:
+        picture = ImageOps.invert(picture)  # ImageJ and tifffile show a mask's 0 as white, and Pillow reads it so
     if picture.getexif().get(_ORIENTATION, 1) != 1:
         picture = ImageOps.exif_transpose(picture)
     if as_labels and picture.mode == "P":
@@ -76,24 +82,27 @@ def _indices_or_colours(picture: PIL.Image.Image) -> PIL.Image.Image:
     return coloured if blank.any() and indices[blank].all() else picture
 
 
-def _is_deep_colour(picture: PIL.Image.Image) -> bool:
-    """Pillow cuts 16-bit colour to 8 bits."""
-    if picture.mode not in ("RGB", "RGBA"):
-        return False
-    if picture.format == "TIFF":
-        return max(picture.tag_v2.get(_BITS_PER_SAMPLE, (8,))) > 8  # type: ignore[attr-defined]
-    return picture.format == "PNG" and ";16" in str(picture.tile[0].args)  # type: ignore[attr-defined]
+def _is_deep(path: Path, picture: Any) -> bool:
+    """Pillow cuts 16-bit colour to 8 bits, and mistakes the sign or byte order of some grey TIFFs."""
+    colour = picture.mode in ("RGB", "RGBA")
+    if picture.format != "TIFF":
+        return colour and picture.format == "PNG" and ";16" in str(picture.tile[0].args)
+    tags = picture.tag_v2
+    bits = max(tags.get(_BITS_PER_SAMPLE, (8,)))
+    if bits > 8 and picture.mode in ("RGB", "RGBA", "CMYK") and (not colour or tags.get(_PLANAR) == 2):
+        raise InputError(f"{path} has 16-bit colour in separate planes or as CMYK; save it as interleaved RGB, or PNG.")
+    return bits > (8 if colour else 16) or set(tags.get(_SAMPLE_FORMAT, (1,))) != {1}
 
 
-def _deep_colour(path: Path, picture: PIL.Image.Image, page: int) -> np.ndarray:
+def _deep_pixels(path: Path, picture: PIL.Image.Image, page: int) -> np.ndarray:
     import cv2
 
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # it warns of every tag new to it
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # it warns of every tag new to it
     found, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED, range=(page, page + 1))
     cv2.utils.logging.setLogLevel(level)
     if not found:
-        raise ValueError("its 16-bit pixels cannot be decoded")
-    data = pages[0][..., [2, 1, 0, 3][: len(picture.mode)]]
+        raise ValueError("its pixels cannot be decoded")
+    data = pages[0] if pages[0].ndim == 2 else pages[0][..., [2, 1, 0, 3][: len(picture.mode)]]
     turn = picture.getexif().get(_ORIENTATION, 1) if picture.format == "PNG" else 1  # OpenCV turns a TIFF itself
     data = data.swapaxes(0, 1) if turn in (5, 6, 7, 8) else data
     return data[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]

@@ -23,18 +23,28 @@ def listed(segments: Iterable[Segment]) -> str:
     return ", ".join(repr(segment.name) for segment in segments)
 
 
-def choose_segments(path: Path, segments: Sequence[Segment]) -> list[Segment]:
-    """Those asked for; else those that bear the caller's class names; else all."""
+def choose_segments(path: Path, segments: Sequence[Segment], numbered: bool = True) -> list[Segment]:
+    """Those asked for; else those that bear the caller's class names; else all.
+
+    Segments that the file has not `numbered` count from 1 in the order asked for, and never match a class by value.
+    """
     picked: list[Segment] = []
     for wanted in chosen.get().segment:
         exact = [segment for segment in segments if segment.name == wanted]
         if not (found := exact or [each for each in segments if each.name.casefold() == wanted.strip().casefold()]):
             raise InputError(f"{path} has no segment {wanted!r}; give --segment one of {listed(segments)}.")
         picked += found
+    if picked and not numbered:
+        return [segment._replace(value=value) for value, segment in enumerate(dict.fromkeys(picked), 1)]
     if not picked:
         expected = {name.casefold() for name in expected_names.get()} - {"background"}
         picked = [segment for segment in segments if segment.name.casefold() in expected]
         missing = expected - {segment.name.casefold() for segment in picked}
+        if missing and not picked and not numbered and len(segments) > 1:
+            raise InputError(
+                f"{path} has no segment {min(missing)!r}; choose with --segment NAME (segment= in Python) among "
+                f"{listed(segments)}, or name the classes as it does."
+            )
         if picked and missing and (others := [segment for segment in segments if segment not in picked]):
             warn(f"{path} has no segment {min(missing)!r}, and its {listed(others)} count as background.")
     return [segment for segment in segments if segment in picked or not picked]

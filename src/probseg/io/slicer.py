@@ -1,7 +1,8 @@
 """The segments that 3D Slicer describes in the header of a `.seg.nrrd`."""
 
+import re
 from collections.abc import Mapping
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,29 @@ from probseg.io.colours import label_colour, segments_of
 from probseg.io.segments import Segment, choose_segments, paint
 from probseg.space import Grid, LabelMap
 
+MAX_SEGMENTS = 4096
+
 
 def read_segments(path: Path, header: Mapping[str, Any], layers: np.ndarray, grid: Grid) -> LabelMap:
     """`layers` has the layer last. Values repeat from layer to layer, and a repeated one gets a new number."""
-    indices = takewhile(lambda index: f"Segment{index}_ID" in header or f"Segment{index}_Name" in header, count())
-    keys = {  # before Slicer 4.11, each segment had a layer of its own, marked with 1
-        index: (int(header.get(f"Segment{index}_Layer", index)), int(header.get(f"Segment{index}_LabelValue", 1)))
-        for index in indices
-    }
-    spare = count(max(stored for _, stored in keys.values()) + 1)
+    indices = sorted({int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_(ID|Name)", key))})
+    if len(indices) == layers.shape[-1] and not any(key.endswith("_LabelValue") for key in header):
+        layers = (layers != 0).view("u1")  # before Slicer 4.11, each segment had a layer of its own
+    names = {}
+    for place, index in enumerate(indices):
+        layer = int(header.get(f"Segment{index}_Layer", place if layers.shape[-1] > 1 else 0))
+        stored = int(header.get(f"Segment{index}_LabelValue", 1 if layers.shape[-1] > 1 else place + 1))
+        names[layer, stored] = header.get(f"Segment{index}_Name")
+    for layer, values in enumerate(np.moveaxis(layers, -1, 0)):  # a script may add labels and keep the header
+        for stored in np.unique(values.T[values.T != 0]).tolist():
+            names.setdefault((layer, stored), None)
+    if len(names) > MAX_SEGMENTS or any(stored % 1 for _, stored in names):
+        raise InputError(f"{path} has the header of a segmentation but the values of a scan; save it without it.")
+    spare = count(int(max(stored for _, stored in names)) + 1)
     segments: dict[int, Segment] = {}
-    for index, key in keys.items():
-        value = next(spare) if key[1] in segments else key[1]
-        segments[value] = Segment(value, str(header.get(f"Segment{index}_Name", f"label {value}")), key)
+    for key, name in names.items():
+        value = next(spare) if key[1] in segments else int(key[1])
+        segments[value] = Segment(value, str(name or f"label {value}"), key)
     picked = choose_segments(path, list(segments.values()))
     pieces = ((segment, ..., layers[..., segment.key[0]] == segment.key[1]) for segment in picked)
     return paint(path, grid, picked, pieces, f" in {layers.shape[-1]} layers")

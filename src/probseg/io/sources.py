@@ -57,7 +57,7 @@ def load_as_stored(source: Source, **options: Any) -> Image | LabelMap:
 def source_files(path: FilePath) -> list[Path]:
     """The files whose bytes decide an image: a header with its data, and otherwise `path` itself."""
     path = Path(path)
-    if ending(path).removesuffix(".gz") not in (".hdr", ".img", ".mhd", ".nhdr", ".seg.nhdr"):
+    if ending(path).removesuffix(".gz") not in (".hdr", ".img", ".mhd", ".nhdr", ".seg.nhdr") or is_dicom_file(path):
         return [path]
     with refusing(path, "a valid header"):
         return list(import_module(f"probseg.io.{format_of(path)}").files_of(path))
@@ -82,7 +82,7 @@ def read(source: Source, as_labels: bool = False, like: Grid | None = None) -> I
         return source
     if library := memory.library_of(source):
         with refusing(Path(f"The {library} image"), "complete"):
-            return memory.from_library(source, as_labels)
+            return memory.from_library(source, as_labels, like)
     path = Path(source).expanduser()
     with refusing(path, "an image"):
         kind = _kind(path)
@@ -99,7 +99,7 @@ def _kind(path: Path) -> str:
         return "dicom"
     if path.stat().st_size == 0 or not path.is_file():
         raise InputError(f"{path} is empty or not a regular file; copy or export it again.")
-    if kind := format_of(path) or ("dicom" if path.name.upper() == "DICOMDIR" or is_dicom_file(path) else None):
+    if kind := "dicom" if path.name.upper() == "DICOMDIR" or is_dicom_file(path) else format_of(path):
         return kind
     raise InputError(
         f"{path} is not an image that probseg reads: NIfTI, Analyze, MGZ, MINC, NRRD, MHA, DICOM, JPEG, PNG, BMP "

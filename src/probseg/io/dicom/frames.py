@@ -13,7 +13,7 @@ from probseg.io.streams import check_holds
 Dataset = Any
 """One of pydicom's, or the dictionary that `skim` gives."""
 _PIXEL_DATA = {0x7FE00010: "", 0x7FE00008: "f", 0x7FE00009: "f"}
-_BIG_ENDIAN, _DEFLATED = "1.2.840.10008.1.2.2", f"{EXPLICIT}.99"
+_BIG_ENDIAN, DEFLATED = "1.2.840.10008.1.2.2", f"{EXPLICIT}.99"
 _FRAME_TYPES = ("MRImageFrameTypeSequence", "CTImageFrameTypeSequence", "PETFrameTypeSequence")
 
 
@@ -110,19 +110,19 @@ def _storage(path: Path, dataset: Dataset) -> Storage:
     shape = (count, int(dataset.get("Rows") or 0), int(dataset.get("Columns") or 0))
     allocated, samples = dataset.get("BitsAllocated"), int(dataset.get("SamplesPerPixel") or 1)
     bits, compressed = int(dataset.get("BitsStored") or allocated), length == UNDEFINED_LENGTH
-    known = compressed or syntax in (IMPLICIT, EXPLICIT, _BIG_ENDIAN, _DEFLATED)
+    known = compressed or syntax in (IMPLICIT, EXPLICIT, _BIG_ENDIAN, DEFLATED)
     if allocated not in (1, 8, 16, 32, 64) or not 1 <= bits <= allocated or not known:
         raise InputError(f"{path} stores its pixels in a private or unknown way; export it uncompressed.")
     kind = kind or ("i" if dataset.get("PixelRepresentation") else "u")
     dtype = np.dtype(f"{'>' if syntax == _BIG_ENDIAN else '<'}{kind}{max(allocated // 8, 1)}")
     needed = check_size(path, shape, dtype.itemsize * samples) // (8 if allocated == 1 else 1)
     colour = samples > 1 or text(dataset, "PhotometricInterpretation") == "PALETTE COLOR"
-    if syntax != _DEFLATED:  # every compressed frame has a fragment of its own
+    if syntax != DEFLATED:  # every compressed frame has a fragment of its own
         check_holds(path, 8 * count if compressed else offset + length)
     if not compressed and not colour and not needed <= length < needed + max(needed // count, 3):
         raise InputError(f"{path} is damaged: its pixel data does not have the size that the header claims.")
     packed = allocated == 1 or (allocated == 8 and syntax == _BIG_ENDIAN)
-    plain = not (compressed or colour or packed or syntax == _DEFLATED)
+    plain = not (compressed or colour or packed or syntax == DEFLATED)
     return Storage(path.absolute(), shape, dtype, bits, offset if plain else None, compressed, colour)
 
 

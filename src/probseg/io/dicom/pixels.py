@@ -106,7 +106,7 @@ def real_values(path: Path, frames: Sequence[Frame]) -> np.ndarray:
     return values
 
 
-def read_photograph(path: Path, frames: Sequence[Frame]) -> Image:
+def read_photograph(path: Path, frames: Sequence[Frame], inputs: Sequence[Path]) -> Image:
     """A colour picture, such as a dermoscopy image, as (row, column, RGB) in pixels."""
     import pydicom
     from pydicom.pixels import apply_color_lut, pixel_array
@@ -122,5 +122,5 @@ def read_photograph(path: Path, frames: Sequence[Frame]) -> Image:
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
     data = pixel_array(dataset, index=frame.number, decoding_plugin=plugin)
     data = apply_color_lut(data, dataset) if data.ndim == 2 else data
-    grid = Grid(data.shape[:2], np.eye(4), "px", Origin(tuple({each.storage.path for each in frames})))
+    grid = Grid(data.shape[:2], np.eye(4), "px", Origin(tuple(inputs)))
     return Image(data, grid, tuple("RGBA"[: data.shape[2]]))

@@ -20,7 +20,7 @@ _LABELS = ("SEG", "RTSTRUCT")
 def read(path: Path, like: Grid | None = None) -> Image | LabelMap:
     with ignoring_warnings("pydicom"):
         if path.is_dir() or path.name.upper() == "DICOMDIR":
-            return _read_folder(path if path.is_dir() else path.parent, like)
+            return _read_folder(path if path.is_dir() else path.parent, like, below=False)
         return _read_file(path, like)
 
 
@@ -36,23 +36,23 @@ def _read_file(path: Path, like: Grid | None) -> Image | LabelMap:
         from probseg.io.dicom.seg_reader import read_segmentation
 
         return read_segmentation(path, dataset, like)
-    return _read_frames(path, frames_of(path, dataset))
+    return _read_frames(path, frames_of(path, dataset), [path])
 
 
-def _dicom_files(folder: Path) -> list[Path]:
-    """Those in the folder itself or, if it has none, anywhere below it."""
-    for pattern in ("*", "**/*"):
-        paths = sorted(folder.glob(pattern))
-        if files := [path for path in paths if is_dicom_file(path)]:
-            for path in set(paths) - set(files):
-                if not path.suffix and not path.name.startswith(".") and path.is_file() and path.stat().st_size < 132:
-                    warn(f"{path} is too short to be DICOM and is left out; check that the series is complete.")
-            return files
-    raise InputError(f"{folder} is a folder with no DICOM files; give an image file, or the folder of a series.")
+def _dicom_files(folder: Path, below: bool) -> list[Path]:
+    paths = sorted(folder.glob("**/*" if below else "*"))
+    if files := [path for path in paths if is_dicom_file(path)]:
+        for path in set(paths) - set(files):
+            if not path.suffix and not path.name.startswith(".") and path.is_file() and path.stat().st_size < 132:
+                warn(f"{path} is too short to be DICOM and is left out; check that the series is complete.")
+    elif below:
+        raise InputError(f"{folder} is a folder with no DICOM files; give an image file, or the folder of a series.")
+    return files
 
 
-def _read_folder(folder: Path, like: Grid | None) -> Image | LabelMap:
-    files = _dicom_files(folder)
+def _read_folder(folder: Path, like: Grid | None, below: bool) -> Image | LabelMap:
+    """A series in the folder itself or, if it has none, anywhere below it; failing that, its one set of labels."""
+    files = _dicom_files(folder, below)
     found: dict[str, list[Frame | InputError]] = defaultdict(list)
     series: dict[str, Series] = {}
     labels: list[Path] = []
@@ -71,7 +71,10 @@ def _read_folder(folder: Path, like: Grid | None) -> Image | LabelMap:
         uid = _choose_series(folder, {each: len(found[uid]) for uid, each in series.items()}).uid
         if fault := next((each for each in found[uid] if isinstance(each, InputError)), None):
             raise fault
-        return _read_frames(folder, [each for each in found[uid] if isinstance(each, Frame)])
+        frames = [each for each in found[uid] if isinstance(each, Frame)]
+        return _read_frames(folder, frames, [path for path in files if path not in labels])
+    if not below:
+        return _read_folder(folder, like, below=True)
     if len(only := labels or doses) != 1:
         names = ", ".join(path.name for path in only or files[:3])
         raise InputError(f"{folder} holds no image series, only {names}; give one file, or another folder.")
@@ -90,8 +93,10 @@ def _frames_or_fault(path: Path, dataset: Dataset) -> Sequence[Frame | InputErro
         return [fault]
 
 
-def _read_frames(path: Path, frames: list[Frame]) -> Image:
-    return read_photograph(path, frames) if frames[0].storage.colour else read_series(path, frames)
+def _read_frames(path: Path, frames: list[Frame], inputs: list[Path]) -> Image:
+    """No write may replace `inputs`, which include the slices of the series that were not chosen."""
+    read = read_photograph if frames[0].storage.colour else read_series
+    return read(path, frames, [each.absolute() for each in inputs])
 
 
 def _choose_series(folder: Path, counts: Mapping[Series, int]) -> Series:

@@ -10,11 +10,13 @@ import numpy as np
 
 from probseg.errors import InputError, warn
 from probseg.io.assembly import LPS
-from probseg.io.dicom.frames import Dataset, decimals, text
-from probseg.io.dicom.series import check_source
+from probseg.io.dicom.frames import DEFLATED, Dataset, decimals, text
+from probseg.io.dicom.series import check_source, check_stripes
+from probseg.io.dicom.skim import UNDEFINED_LENGTH
 from probseg.io.guards import truncated
 from probseg.io.origin import origin_of
 from probseg.io.segments import Segment, choose_segments, listed, paint
+from probseg.io.streams import check_holds
 from probseg.space import Grid, LabelMap
 
 OFF_SLICE = 0.2
@@ -23,9 +25,13 @@ _ON_CENTRE = 0.02
 
 
 def read_structures(path: Path, dataset: Dataset, like: Grid | None) -> LabelMap:
-    """Structures are numbered from 1 in the file's order; points and open lines enclose nothing and are left out."""
-    if "ROIContourSequence" not in dataset or "RTROIObservationsSequence" not in dataset:
+    """Structures count from 1, as asked for or else as stored; points and open lines are left out."""
+    if "ROIContourSequence" not in dataset:
         raise truncated(path, "it ends before its contours do")
+    stored = dataset.get_item("ROIContourSequence", keep_deferred=True)
+    deflated = dataset.file_meta.get("TransferSyntaxUID") == DEFLATED
+    if stored.is_raw and stored.length != UNDEFINED_LENGTH and not deflated:  # pydicom notices only the other cuts
+        check_holds(path, stored.value_tell + stored.length)
     closed = {
         int(item.ReferencedROINumber): [
             each for each in item.get("ContourSequence", ()) if text(each, "ContourGeometricType").startswith("CLOSED")
@@ -49,13 +55,15 @@ def read_structures(path: Path, dataset: Dataset, like: Grid | None) -> LabelMap
         for series in study.get("RTReferencedSeriesSequence", ())
     }
     check_source(path, sources | {text(item, "ReferencedFrameOfReferenceUID") for item in described}, like)
-    segments = choose_segments(path, segments)
-    pieces = (piece for segment in segments for piece in _pieces(path, segment, closed[segment.key], like))
+    segments = choose_segments(path, segments, numbered=False)
+    pieces = (piece for each in segments for piece in _pieces(path, each, closed[each.key], sources, like))
     origin = origin_of(like)
     return paint(path, replace(like, header=replace(origin, files=(*origin.files, path.absolute()))), segments, pieces)
 
 
-def _pieces(path: Path, segment: Segment, items: Sequence[Dataset], grid: Grid) -> Iterator[tuple[Segment, Any, Any]]:
+def _pieces(
+    path: Path, segment: Segment, items: Sequence[Dataset], sources: set[str], grid: Grid
+) -> Iterator[tuple[Segment, Any, Any]]:
     to_index = np.linalg.inv(LPS @ grid.affine)
     contours = [
         np.reshape(decimals(item, "ContourData"), (-1, 3)) @ to_index[:3, :3].T + to_index[:3, 3] for item in items
@@ -75,6 +83,7 @@ def _pieces(path: Path, segment: Segment, items: Sequence[Dataset], grid: Grid) 
                 f"of the image ({grid}); give the series that it was drawn on."
             )
         slices[index].append(np.delete(contour, axis, 1))
+    check_stripes(path, slices, sources, grid)
     if any((each < -1).any() or (each > shape).any() for outlines in slices.values() for each in outlines):
         warn(f"{path}: {segment.name!r} reaches outside the image, and is cut at its edge.")
     for index, outlines in slices.items():

@@ -11,7 +11,7 @@ from probseg.errors import InputError, warn
 from probseg.io.assembly import LPS, completed
 from probseg.io.dicom.frames import Dataset, Frame, frames_of, group, levels_of, text
 from probseg.io.dicom.pixels import stored_values
-from probseg.io.dicom.series import SAME_PLACE, check_source, plane_axes, stacks_of, tolerance
+from probseg.io.dicom.series import SAME_PLACE, check_source, check_stripes, plane_axes, stacks_of, tolerance
 from probseg.io.guards import check_size
 from probseg.io.origin import Origin
 from probseg.io.segments import Segment, choose_segments, paint
@@ -29,6 +29,8 @@ def read_segmentation(path: Path, dataset: Dataset, like: Grid | None) -> LabelM
     if len(stacks_of(frames)) > 1:
         raise InputError(f"{path} has frames with different orientations or spacings; export it on one grid.")
     grid, slices = _grid(path, frames, like)
+    if like is not None:
+        check_stripes(path, slices, sources, like, thicker=frames[0].thickness > 1.5 * grid.spacing[2])
     segments = choose_segments(path, [_segment(item) for item in dataset.SegmentSequence if item.SegmentNumber != 0])
     kind, levels = dataset.get("SegmentationType"), levels_of(dataset, len(frames))
     least = dataset.get("MaximumFractionalValue", 255) / 2 if kind == "FRACTIONAL" else 0

@@ -16,6 +16,7 @@ from probseg.io.origin import origin_of
 from probseg.space import Grid, LabelMap
 from probseg.version import __version__
 
+MAX_SEGMENTS = 255
 _MAY_BE_EMPTY = (
     "PatientID",
     "PatientName",
@@ -47,7 +48,12 @@ def write(labels: LabelMap, path: Path) -> None:
     slices, segments = origin_of(labels.grid).slices, segments_of(labels) or {1: "label 1"}
     if min(segments) < 0:
         raise InputError(f"A DICOM SEG has positive labels, not {min(segments)}; renumber them.")
-    numbered = np.searchsorted([0, *segments], labels.data.T).astype("u1" if len(segments) < 256 else "u2")
+    if len(segments) > MAX_SEGMENTS:
+        raise InputError(
+            f"A DICOM SEG takes up to {MAX_SEGMENTS} labels, and these values are {len(segments)}; "
+            "give labels rather than a scan, or write .nii.gz."
+        )
+    numbered = np.searchsorted([0, *segments], labels.data.T).astype("u1")
     with ignoring_warnings("pydicom|highdicom"), refusing(slices[0][0], "a source that a DICOM SEG can refer to"):
         sources = [_source(file) for file in dict.fromkeys(file for file, _ in slices)]
         if "FrameOfReferenceUID" not in sources[0] and len(slices) > 1:

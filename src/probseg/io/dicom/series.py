@@ -1,6 +1,6 @@
 """From the frames of one series to a volume: sorted by position, and checked for gaps, repeats and tilt."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +65,7 @@ def _volumes_of(path: Path, stack: list[Frame]) -> list[list[Frame]]:
         names = " and ".join(dict.fromkeys(frame.storage.path.name for frame in most[:2]))
         count = "two" if len(most) == 2 else len(most)
         raise InputError(
-            f"{path} has {count} slices at one position ({names}) but not at all; "
+            f"{path} has {count} slices at one position ({names}) and fewer at others; "
             "remove the duplicate, or complete the series."
         )
     volumes = [list(volume) for volume in zip(*places, strict=True)]
@@ -145,9 +145,8 @@ def _resampled(path: Path, values: np.ndarray, heights: np.ndarray) -> np.ndarra
     return even
 
 
-def read_series(path: Path, frames: Sequence[Frame]) -> Image:
+def read_series(path: Path, frames: Sequence[Frame], inputs: Sequence[Path]) -> Image:
     """The volume as (column, row, slice). Gantry tilt stays in the affine, as a shear."""
-    files = tuple(dict.fromkeys(frame.storage.path for frame in frames))
     frames = _choose(path, frames)
     first, axes = frames[0], plane_axes(frames[0])
     positions, normal = np.array([frame.position or (0, 0, 0) for frame in frames]), axes[:, 2].copy()
@@ -170,7 +169,7 @@ def read_series(path: Path, frames: Sequence[Frame]) -> Image:
     )
     affine = LPS @ completed(axes, positions[0])
     slices = () if uneven else tuple((frame.storage.path, frame.number) for frame in frames)
-    origin = Origin(files, affine, slices=slices, uids=first.uids)
+    origin = Origin(tuple(inputs), affine, slices=slices, uids=first.uids)
     return Image(values.T, Grid(values.T.shape, affine, "mm" if first.spacing else "px", origin))
 
 
@@ -182,3 +181,15 @@ def check_source(path: Path, uids: set[str], like: Grid | None) -> None:
     theirs = origin_of(like).uids if like else frozenset()
     if theirs and any(uids) and theirs.isdisjoint(uids):
         raise InputError(f"{path} was drawn on another scan (its series and frame of reference differ); give that one.")
+
+
+def check_stripes(path: Path, slices: Collection[int], series: set[str], like: Grid, thicker: bool = False) -> None:
+    """Labels drawn on thick slices can fit a thinner series of the same scan, and would mark every n-th slice."""
+    theirs, gaps = origin_of(like).uids, np.diff(sorted(set(slices)))
+    if not gaps.size or gaps.min() < 2 or theirs & series:
+        return
+    striped = f"{path} marks no two neighbouring slices of the image ({like})"
+    if thicker or (theirs and any(series)):
+        raise InputError(f"{striped}, as it was drawn on thicker ones; give the series that it was drawn on.")
+    if gaps.size > 1:
+        warn(f"{striped}; check that it was not drawn on thicker ones.")
