@@ -29,7 +29,7 @@ def floats(image):
 
 
 def simpleitk_affine(fixed, moving):
-    """The settings of SimpleITK's multi-resolution tutorial, with an affine transform and levels of 8 and 4 voxels."""
+    """Mutual information and gradient descent, shrunk by 8 and then 4, from the centres of mass. Not tuned."""
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsMattesMutualInformation(50)
     method.SetMetricSamplingStrategy(method.RANDOM)

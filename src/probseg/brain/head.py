@@ -8,11 +8,11 @@ import numpy as np
 
 from probseg.atlas import Registration, Search, register
 from probseg.brain.morphology import dilated, eroded, filled, largest_part, spanned
-from probseg.brain.placement import ENLARGED, joining, pitched, quarter_turns
+from probseg.brain.placement import ENLARGED, joining, local_level, pitched, quarter_turns
 from probseg.brain.template import icbm152
 from probseg.errors import InputError
 from probseg.space import Image
-from probseg.space.resample import grid_at, mapped_indices, resample, smooth
+from probseg.space.resample import grid_at, mapped_indices, resample
 
 BRAIN_CENTRE = np.array([0.0, -20.0, 10.0])
 """In the template, in millimetres."""
@@ -74,10 +74,8 @@ def _starts(
 
 def _evened(head: Image, coarse: Image, solid: np.ndarray) -> Image:
     """The "intensity" without its widest shading or its brightest fat, and whether there is "signal" at all."""
-    sums = smooth(Image(np.stack([coarse.data * solid, solid], -1), coarse.grid, ("", "")), 35.0).data
-    typical = np.median(coarse.data[solid])
-    level = Image((sums[..., 0] + 0.01 * typical) / (sums[..., 1] + 0.01), coarse.grid)
-    even = head.data / resample(level, head.grid, fill=None).data
+    sums = Image(np.stack([coarse.data * solid, solid], axis=-1), coarse.grid, ("", ""))
+    even = head.data / local_level(sums, head.grid, 35.0)
     return Image(np.minimum(even[..., None], np.array([2.0, 0.7], np.float32)), head.grid, ("intensity", "signal"))
 
 

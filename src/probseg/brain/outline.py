@@ -7,9 +7,10 @@ import numpy as np
 
 from probseg.brain.head import NO_BRAIN
 from probseg.brain.morphology import closed, dilated, eroded, filled, largest_part, spanned
+from probseg.brain.placement import local_level
 from probseg.errors import InputError
 from probseg.space import Image
-from probseg.space.resample import grid_at, resample, smooth
+from probseg.space.resample import smooth
 
 SPACING = 1.5
 """Of the isotropic grid that `outline` works on, in millimetres."""
@@ -65,13 +66,8 @@ def _unshaded(head: Image, tissues: Image, brain: np.ndarray, deep: np.ndarray) 
         solid = brain & (even > 0.75 * low) & (even < 1.3 * high)
         expected = levels.gm + (levels.wm - levels.gm) * shares[..., 1]
         sums = Image(np.stack([values * solid, expected * solid], axis=-1), grid, ("", ""))
-        sums = smooth(resample(sums, grid_at(grid, 8.0), fill=None), 18.0)
-        tiny = np.float32(1e-5 * high)
-        ratio = Image((sums.data[..., 0] + tiny) / (sums.data[..., 1] + tiny), sums.grid)
-        field = resample(ratio, grid, fill=None).data
-    return head.data / resample(ratio, head.grid, fill=None).data, _levels(
-        (values / field)[deep], shares[deep], typical
-    )
+        field = local_level(sums, grid, 18.0)
+    return head.data / local_level(sums, head.grid, 18.0), _levels((values / field)[deep], shares[deep], typical)
 
 
 def _flood(

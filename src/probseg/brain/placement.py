@@ -9,12 +9,12 @@ import numpy as np
 from probseg.atlas import Registration, Search, centre_of_mass, register
 from probseg.segmentation import Flag
 from probseg.space import Grid, Image, bounding_box, canonical
-from probseg.space.resample import grid_at, mapped_indices, resample
+from probseg.space.resample import grid_at, mapped_indices, resample, smooth
 
 SURE = 0.7
 """A registration this good is not worth repeating from other starts."""
 POOR = 0.58
-"""Real brains correlate with the template by 0.65 to 0.9, and back to front by up to 0.56."""
+"""Real brains correlate with the template by 0.74 to 0.9, and back to front by up to 0.52."""
 SMALLEST_ML = 200.0
 """Less of a brain than this fits somewhere in the template by chance."""
 ENLARGED = 1.08
@@ -72,10 +72,18 @@ def coarse_brain(image: Image, mask: np.ndarray, spacing: float) -> Image:
     return Image(np.stack([resample(each, grid).data for each in (brain, intensity)], -1), grid, ("brain", "intensity"))
 
 
+def local_level(sums: Image, grid: Grid, sigma: float) -> np.ndarray:
+    """On `grid`, the ratio of the two channels of `sums` after a wide blur. Far from both, their overall ratio."""
+    coarse = resample(sums, grid_at(sums.grid, 8.0), fill=None)
+    blurred = smooth(coarse, sigma).data + 1e-3 * coarse.data.mean(axis=(0, 1, 2)) + 1e-20
+    return resample(Image(blurred[..., 0] / blurred[..., 1], coarse.grid), grid, fill=None).data
+
+
 def _interior(brain: Image) -> Image:
-    """The intensity alone, unseen outside the mask, whose outline may be tight or generous."""
-    share = brain.channel("brain")
-    return Image(np.where(share > 0.9, brain.channel("intensity") / np.maximum(share, 0.9), np.nan), brain.grid)
+    """The intensity without its widest shading, and unseen outside the mask, which may be tight or generous."""
+    share, intensity = brain.channel("brain"), brain.channel("intensity")
+    level = local_level(replace(brain, data=brain.data[..., ::-1]), brain.grid, 30.0)
+    return Image(np.where(share > 0.9, (intensity / np.maximum(share, 0.9) + 0.2) / (level + 0.2), np.nan), brain.grid)
 
 
 def _offsets(tissues: Image) -> np.ndarray:
