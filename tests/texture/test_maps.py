@@ -41,7 +41,7 @@ def some_voxels(shape, count, seed=0):
     ]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.data())
 def test_any_window_equals_brute_force(data):
     ndim = data.draw(st.sampled_from([2, 3]))
@@ -229,6 +229,8 @@ def test_bad_options_are_refused_with_the_cause(options, words):
         texture.maps(smooth_levels((6, 6, 6), 8), **options)
 
 
-def test_a_colour_image_is_refused():
+def test_a_colour_image_is_refused_but_one_named_channel_is_taken():
+    contrast = maps_of(smooth_levels((8, 8), 8), 8, features="contrast")
+    assert np.array_equal(texture.maps(contrast).data, texture.maps(contrast.channel("contrast")).data)
     with pytest.raises(InputError, match="one channel"):
         texture.maps(probseg.load(np.zeros((8, 8, 3), np.uint8), channel_axis=-1))

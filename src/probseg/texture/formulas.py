@@ -89,7 +89,7 @@ def _scan(counts: np.ndarray, cells: np.ndarray, histograms: np.ndarray, recipe:
     reciprocal = 2**32 // side + 1  # which divides any cell's number exactly
     for position in range(cells.size):
         cell = cells[position]
-        i = np.int64(cell) * reciprocal >> 32
+        i = cell * reciprocal >> 32
         j = cell - i * side
         count = load(counts, cell)
         mass = real(count)

@@ -10,13 +10,18 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+from numba.cpython.unsafe import numbers
+from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 LANES = 16
 WORD = 64  # so many comparisons are gathered in the bits of one integer
 Lanes = Any  # for annotations: the type exists only inside kernels
+
+# Untyped, because an intrinsic is called without the first parameter that it is defined with.
+intrinsic: Any = extending.intrinsic
+trailing_zeros: Any = numbers.trailing_zeros
 
 # For functions that only kernels call. They allocate nothing, so their arrays need no reference counts.
 inner = register_jitable(_nrt=False, error_model="numpy", forceinline=True)

@@ -25,7 +25,8 @@ def lazy_maps(source: Any, mask: Any, options: MapOptions) -> Any:
     import dask
     import dask.array as da
 
-    values, grid = (source.data, source.grid) if isinstance(source, Image) else (source, Grid.regular(source.shape))
+    values: Any = source.data if isinstance(source, Image) else source
+    grid = source.grid if isinstance(source, Image) else Grid.regular(values.shape)
     if values.shape != grid.shape or values.dtype.kind not in "biuf":
         raise InputError(f"Texture needs one real number per voxel, but the array is {values.shape} {values.dtype}.")
     reach = np.minimum(window(options, grid)[0][::-1][: grid.ndim], np.subtract(grid.shape, 1))

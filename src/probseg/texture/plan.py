@@ -1,6 +1,6 @@
 """All that is settled before the first block of a map is computed, and the computing of one block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -52,7 +52,7 @@ class Plan:
     def record(self, features: tuple[str, ...]) -> dict[str, Any]:
         """How the maps of `features` were made. Its options, with the range now fixed, give these bins on any image."""
         bins = self.binning
-        fixed = {"features": features, "binning": "ibsi", "levels": None if bins.width else bins.levels}
+        fixed: dict[str, Any] = {"features": features, "binning": "ibsi", "levels": None if bins.width else bins.levels}
         # A constant image has no range, and any that starts at its value puts it in the first bin.
         fixed["range"] = (bins.low, bins.high if bins.high > bins.low else bins.low + 1)
         return provenance("texture maps", self.options.model_copy(update=fixed))
@@ -94,6 +94,8 @@ def _lone(options: MapOptions, levels: int) -> np.ndarray:
 
 def one_channel(source: io.Source) -> Image:
     image = io.load(source)
+    if len(image.channels) == 1:
+        return replace(image, data=image.data[..., 0], channels=())
     if image.channels:
         raise InputError(
             f"Texture is taken from one channel, but the image has {', '.join(image.channels)}; "

@@ -1,10 +1,9 @@
 """Regions as runs of voxels along the last axis, so that work grows with a region and not with the box round it."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from probseg.compiled import kernel
-from probseg.texture.lanes import LANES, WORD, load, load_at, positive_bits, store
+from probseg.texture.lanes import LANES, WORD, load, load_at, positive_bits, store, trailing_zeros
 
 
 @kernel(_nrt=False)
@@ -25,7 +24,7 @@ def _find_runs(flat: np.ndarray, width: int, starts: np.ndarray, lengths: np.nda
                 last = np.uint64(1) << np.uint64(span)
                 ends = ends & (last - np.uint64(1)) | last
             while ends:
-                stop = place + np.int64(trailing_zeros(ends))
+                stop = place + int(np.int64(trailing_zeros(ends)))
                 ends &= ends - np.uint64(1)
                 starts[found], lengths[found] = start, stop - start
                 found += flat[start] != 0

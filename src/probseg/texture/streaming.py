@@ -138,7 +138,7 @@ def _write_zarr(path: Path, grid: Grid, plan: Plan, blocks: Blocks) -> None:
         filters=[TransposeCodec(order=range(grid.ndim, -1, -1))],  # the order in which blocks are computed
         compressors=[BloscCodec(cname="lz4", clevel=5)],
         dimension_names=(*"ijk"[: grid.ndim], "feature"),
-        attributes=description,  # type: ignore[arg-type]
+        attributes=description,
     )
     with zarr.config.set({"async.concurrency": parallel.thread_count()}):
         for box, block in blocks:

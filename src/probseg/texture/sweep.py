@@ -2,18 +2,30 @@
 
 Arrays here are indexed (z, y, x), and windows slide along x. The windows of such a bundle overlap, so a pair of voxels
 is read once and added to every window that holds it with one vector addition. A *slot* is a place in the bundle's
-cross-section where a pair enters at each step; the pair that entered there a window's length ago leaves.
+cross-section where a pair enters at each step; the pair that entered there a window's length ago leaves. Where
+the two fall in the same cell, as they mostly do in even tissue, nothing is done.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from probseg.compiled import kernel
 from probseg.texture import lanes
 from probseg.texture.formulas import MATRICES, Recipe, describe, empty_histograms
-from probseg.texture.lanes import LANES, WORD, Lanes, inner, load, load_at, maximum, positive_bits, store, transpose
+from probseg.texture.lanes import (
+    LANES,
+    WORD,
+    Lanes,
+    inner,
+    load,
+    load_at,
+    maximum,
+    positive_bits,
+    store,
+    trailing_zeros,
+    transpose,
+)
 from probseg.texture.names import SINGULAR_VALUES
 from probseg.texture.spectrum import add_maximal_correlation
 
