@@ -70,37 +70,35 @@ def stored(image):
     return "part.nii"
 
 
+def most_varied(shape):
+    """The tile of the box that has the most grey levels."""
+    image = liver_box()[0]
+    corners = product(*(range(0, whole - part + 1, part) for whole, part in zip(image.grid.shape, shape, strict=True)))
+    tiles = (tuple(map(slice, corner, np.add(corner, shape))) for corner in corners)
+    box = max(tiles, key=lambda tile: np.unique(binned(image.data[tile], 32)).size)
+    return probseg.Image(image.data[box], image.grid[box])
+
+
 def peers():
     image = liver_box()[0]
     path, rows = stored(image), []
-    trials = [
-        ("itk", "ITK, 8 features", "merged", (96, 96, 16)),
-        ("flash", "flash-radiomics, 23 features", "averaged", (96, 96, 16)),
-        ("pyradiomics", "PyRadiomics, 23 features", "averaged", (16, 16, 7)),
-    ]
-    for ends in (RANGE, SOFT_TISSUE):
-        ours = {
-            way: image.data.size / command(path, "--aggregate", way, "--range", *ends).cpu
-            for way in ("merged", "averaged")
-        }
-        for name, title, way, shape in trials:
-            levels = binned(middle(shape).data, 32, ends)
+    itk = ("itk", "ITK, 8 features", "merged", middle((64, 64, 16)))
+    flash = ("flash", "flash-radiomics, 23 features", "averaged", middle((64, 64, 16)))
+    even = ("pyradiomics", "PyRadiomics, 23 features", "averaged", middle((16, 16, 7)))
+    varied = (*even[:3], most_varied((16, 16, 7)))
+    for ends, trials in [(RANGE, [itk, flash, varied, even]), (SOFT_TISSUE, [itk, flash, even])]:
+        costs = {way: command(path, "--aggregate", way, "--range", *ends) for way in ("merged", "averaged")}
+        for name, title, way, part in trials:
+            levels = binned(part.data, 32, ends)
             ((seconds, contrast),) = time_peer(name, [(levels, 32, 2)])
             if name != "itk":  # whose matrix is not the standard one
-                same = probseg.texture.maps(middle(shape), range=ends, aggregate=way, features="contrast").data
-                np.testing.assert_allclose(same[tuple(length // 2 for length in shape)], contrast, rtol=1e-5)
-            theirs = levels.size / seconds
-            rows.append(
-                [
-                    title,
-                    way,
-                    "{} to {}".format(*ends),
-                    f"{theirs:,.0f}",
-                    f"{ours[way]:,.0f}",
-                    f"{ours[way] / theirs:,.0f}",
-                ]
-            )
-    print_table(["Peer", "Directions", "Range (HU)", "Its voxels/s", "probseg, 25 features", "Ratio"], rows)
+                same = probseg.texture.maps(part, range=ends, aggregate=way, features="contrast").data
+                np.testing.assert_allclose(same[tuple(length // 2 for length in part.grid.shape)], contrast, rtol=1e-5)
+            theirs, ours = levels.size / seconds, image.data.size / costs[way].cpu
+            rates = (f"{rate:,.0f}" for rate in (theirs, ours, ours / theirs))
+            rows.append([title, way, "{} to {}".format(*ends), np.unique(levels).size, *rates])
+    header = ["Peer", "Directions", "Range (HU)", "Levels in its part", "Its voxels/s", "probseg, 25 features", "Ratio"]
+    print_table(header, rows)
 
 
 def grid():
