@@ -30,12 +30,52 @@ def test_a_disc_is_found_with_the_callers_values(noise):
     assert_probabilities(walk)
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(255, 0), (1e-25, 0), (1e25, 0), (-1, 1e9)])
+@pytest.mark.parametrize(("scale", "offset"), [(255, 0), (1e-25, 0), (1e25, 0), (1e-60, 0), (1e60, 0), (-1, 1e9)])
 def test_the_intensity_unit_does_not_matter(scale, offset):
     data, seeds, _ = disc(0.3)
     walk, scaled = random_walker(data, seeds), random_walker(data * scale + offset, seeds)
     np.testing.assert_array_equal(scaled.labels, walk.labels)
     assert scaled.measurements["sigma"] == pytest.approx(abs(scale) * walk.measurements["sigma"], rel=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+@pytest.mark.parametrize("sigma", [None, 0.1])
+def test_nor_does_it_for_channels_in_single_precision(scale, sigma):
+    data, seeds, _ = disc()
+    data = np.dstack([data, data.T]).astype(np.float32)
+    walk, scaled = (random_walker(data * k, seeds, sigma and sigma * k, channel_axis=-1) for k in (1, scale))
+    np.testing.assert_allclose(scaled.probabilities, walk.probabilities, atol=1e-3)
+
+
+@pytest.mark.parametrize("fill", [-3e38, 1e-40])
+def test_a_fill_value_is_not_taken_for_the_unit(fill):
+    data, seeds, _ = disc()
+    padded = np.pad(data, (0, 300), constant_values=fill).astype(np.float32)
+    walk = random_walker(padded, np.pad(seeds, (0, 300)), mask=np.pad(seeds >= 0, (0, 300)))
+    np.testing.assert_allclose(walk.probabilities.data[:64, :64], random_walker(data, seeds).probabilities, atol=1e-3)
+
+
+@pytest.mark.parametrize("width", [30, 70, 150])
+def test_padding_does_not_shrink_sigma(width):
+    data, seeds, truth = disc(0.15)
+    walk = random_walker(np.pad(data + 5, width), np.pad(seeds, width))
+    assert ((walk.labels.data[width:-width, width:-width] == 1) != truth).sum() <= 4
+    assert walk.measurements["sigma"] > 0.7 * random_walker(data, seeds).measurements["sigma"]
+
+
+def test_many_hot_voxels_leave_a_drawing_alone():
+    data, seeds, _ = disc(0)
+    clean = random_walker(data, seeds)
+    data[10:60:3, 8] = 1e4
+    walk = random_walker(data, seeds)
+    np.testing.assert_array_equal(walk.labels, clean.labels)
+    assert walk.measurements["sigma"] == pytest.approx(clean.measurements["sigma"], rel=0.02)
+
+
+def test_a_beta_in_sigmas_place_is_flagged():
+    data, seeds, _ = disc()
+    assert codes(random_walker(data, seeds, 130)) == ["no_edges"]
+    assert not random_walker(data, seeds, 130, spacing=(1e-3, 1e-3)).flags
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8, np.int64, np.float16, ">f4"])
@@ -97,7 +137,9 @@ def test_what_lies_outside_the_mask_has_no_effect():
 
 def test_nothing_left_to_decide():
     data, seeds, truth = disc()
-    np.testing.assert_array_equal(random_walker(data, truth + 1).labels, truth + 1)
+    full = random_walker(data, truth + 1)
+    np.testing.assert_array_equal(full.labels, truth + 1)
+    assert codes(full) == ["all_seeds"]
     alone = random_walker(data, seeds == 1)
     assert alone.labels.data.all() and codes(alone) == ["one_class"]
 
@@ -111,7 +153,9 @@ def test_axis_order_memory_order_and_threads_do_not_matter():
     np.testing.assert_array_equal(again.probabilities, walk.probabilities)
     turned = random_walker(data.T[::-1], seeds.T[::-1], spacing=(3, 2, 1), channel_axis=-1)
     np.testing.assert_allclose(turned.probabilities.data[::-1].transpose(2, 1, 0, 3), walk.probabilities, atol=1e-3)
-    assert random_walker(data[0], seeds).grid.shape == seeds.shape
+    assert (
+        random_walker(data[0], seeds).grid.shape == random_walker(data[0], seeds, spacing=2).grid.shape == (20, 17, 4)
+    )
     assert_probabilities(walk)
 
 
@@ -144,6 +188,13 @@ def test_a_prior_without_seeds_is_cleaned_along_the_edges():
     assert wrong[1] < 0.03 and wrong[2] > 0.25 and wrong[0] < 0.03
 
 
+def test_a_prior_may_be_nan_outside_the_mask():
+    data, _, truth = disc()
+    prior, mask = np.stack([truth, ~truth], axis=-1) * 1.0, np.tri(64, dtype=bool)
+    walk = random_walker(data, mask=mask, prior=np.where(mask[..., None], prior, np.nan))
+    np.testing.assert_array_equal(walk.probabilities, random_walker(data, mask=mask, prior=prior).probabilities)
+
+
 def test_a_prior_is_matched_by_name_and_a_result_keeps_its_values():
     data, seeds, truth = disc(values=(5, 6))
     grid, named = Grid.regular(truth.shape), {5: "spot", 6: "background"}
@@ -171,7 +222,15 @@ def test_a_second_solve_is_shorter_and_as_right():
         cold, warm = random_walker(data, seeds, tolerance=1e-5), random_walker(data, seeds, start=first)
         np.testing.assert_allclose(warm.probabilities, cold.probabilities, atol=1e-3)
         assert new or len(warm.convergence.trace) < len(random_walker(data, seeds).convergence.trace)
-    assert random_walker(data, seeds, start=random_walker(data, seeds, 0.5)).measurements["sigma"] == 0.5
+
+
+def test_a_second_solve_keeps_a_given_sigma_but_not_an_estimated_one():
+    data, seeds, _ = disc()
+    second = random_walker(data, seeds, start=random_walker(data, seeds, 0.5))
+    assert random_walker(data, seeds, start=second).measurements["sigma"] == 0.5
+    first = random_walker(data, seeds)
+    rescaled = random_walker(data * 255, seeds, start=first)
+    np.testing.assert_allclose(rescaled.probabilities, first.probabilities, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +246,11 @@ def test_a_second_solve_is_shorter_and_as_right():
         ({"mask": np.zeros((64, 64), bool)}, "empty"),
         ({"mask": np.eye(64, k=40)}, "no seeds inside the mask"),
         ({"sigma": 0}, "sigma"),
-        ({"beta": 130}, "no option 'beta'"),
+        ({"beta": 130}, "no option 'beta'.*sigma = sqrt"),
+        ({"sigma": 130, "spacing": "bf"}, "no option 'mode'"),
+        ({"prior": [[1], [1, 0]]}, "real numbers"),
+        ({"prior": np.ones((64, 64))}, "single map"),
+        ({"seeds": None, "prior": np.zeros((64, 64, 2))}, "not all 0"),
         ({"spacing": (1, 1, 1)}, "spacing"),
         ({"prior": np.zeros((2, 64, 64))}, "class axis"),
         ({"prior": np.zeros((64, 64, 1))}, "one class per seed value"),

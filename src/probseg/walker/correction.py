@@ -16,6 +16,7 @@ from probseg.walker.classes import match_classes
 from probseg.walker.dirichlet import Problem, solve_walk
 from probseg.walker.options import CorrectOptions
 from probseg.walker.walk import Box, connected_to, label_type
+from probseg.walker.weights import local_sigma
 
 LEAST_REACH = 8
 """In voxels along the finest axis, so that a single click does something."""
@@ -169,7 +170,7 @@ def _spread(
     seeds = np.where(marked, np.uint8(2) - own, (far >= 1) * (np.uint8(2) - held))
     problem = Problem(values, spacing.tolist(), np.ones(far.shape, bool), seeds, pulls)
     chances = np.zeros((2, *far.shape), np.float32)
-    solve_walk(problem, chances, sigma, TOLERANCE, widen=WIDEN)
+    solve_walk(problem, chances, sigma, TOLERANCE, estimate=lambda steps, _: WIDEN * local_sigma(steps))
     return chances[0]
 
 

@@ -1,6 +1,6 @@
 """The walker's linear problem on plain arrays: one solve per class, all on one hierarchy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -10,7 +10,7 @@ from probseg.parallel import map_threads
 from probseg.segmentation import Convergence
 from probseg.walker.lattice import Lattice, Layout
 from probseg.walker.multigrid import build_hierarchy, solve
-from probseg.walker.weights import differences, estimate_sigma, to_weights
+from probseg.walker.weights import differences, image_sigma, to_weights, working_unit
 
 MEASURE = "estimated largest error in a probability"
 
@@ -39,17 +39,18 @@ def solve_walk(
     sigma: float | None,
     tolerance: float,
     guesses: Sequence[np.ndarray | None] | None = None,
-    widen: float = 1.0,
+    estimate: Callable[[np.ndarray, Layout], float] = image_sigma,
 ) -> tuple[float, Convergence]:
     """Fill the zeros of `out` (class axis first) with the probabilities. Returns the sigma used, and how it went.
 
-    Without a `sigma`, the default is taken `widen` times. `guesses` are probabilities to start from, by class.
+    Without a `sigma`, `estimate` finds one from the differences. `guesses` are probabilities to start from, by class.
     """
     layout, seeds = Layout(problem.inside.shape), problem.seeds
-    weights = differences(problem.values, problem.spacing, problem.inside, layout)
-    sigma = sigma or widen * estimate_sigma(weights)
+    unit = working_unit(problem.values)
+    weights = differences(problem.values, unit, problem.spacing, problem.inside, layout)
+    sigma = sigma or unit * estimate(weights, layout)
     pull = sum((part for part in problem.pulls if part is not None), 0.0)
-    lattice = Lattice.build(layout, to_weights(weights, sigma), problem.inside & (seeds == 0), pull)
+    lattice = Lattice.build(layout, to_weights(weights, sigma / unit), problem.inside & (seeds == 0), pull)
     hierarchy = build_hierarchy(lattice.graph(lattice.condense(lattice.source(seeds > 0, pull))))
     *solved, last = (k for k, part in enumerate(problem.pulls) if part is not None or (seeds == k + 1).any())
     share = tolerance / max(len(solved), 1)  # the last class is 1 minus the others, and so inherits all their errors

@@ -11,7 +11,7 @@ from probseg.segmentation import Convergence, Flag, Segmentation, provenance
 from probseg.space import Image, LabelMap, align, bounding_box
 from probseg.walker.classes import Classes, match_classes
 from probseg.walker.dirichlet import Problem, solve_walk
-from probseg.walker.inputs import Prior, read_image, read_prior, read_seeds
+from probseg.walker.inputs import Prior, read_image, read_prior, read_seeds, refuse_foreign
 from probseg.walker.options import WalkOptions
 
 MOST_VOXELS = 2**28
@@ -51,7 +51,7 @@ def random_walker(
         mask: The walk stays where this is not 0.
         prior: Probabilities that guide the walk: a `Segmentation` or its folder, an `Image` with named channels, or an
             array with the class axis last. Classes are matched by name where both sides have names.
-        start: An earlier walk on this image. The solver starts from it, and keeps its sigma unless one is given.
+        start: An earlier walk on this image. The solver starts from it, and keeps a sigma that was given to it.
         **options: The other fields of `WalkOptions`: `prior_weight` and `tolerance`.
 
     Returns:
@@ -59,10 +59,12 @@ def random_walker(
         label is 0 in excluded voxels, whose probabilities are 0, and in regions that no seed or prior reaches, whose
         probabilities are all equal.
     """
-    settings = WalkOptions.parse({"sigma": sigma, **options})
+    refuse_foreign(spacing, options)
+    settings = WalkOptions.parse({"sigma": _chosen_sigma(start) if sigma is None else sigma, **options})
     image = read_image(data, seeds, spacing, channel_axis)
-    marks, guide = read_seeds(seeds, image), read_prior(prior, image)
+    marks = read_seeds(seeds, image)
     inside = marks.data >= 0 if mask is None else io.load_mask(mask, image) & (marks.data >= 0)
+    guide = read_prior(prior, image, inside)
     used = np.unique(marks.data[marks.data > 0]).tolist()
     _require_size(inside.size, len(used))
     classes = match_classes(used, marks.names, guide.channels if guide else (), guide.labels if guide else {})
@@ -71,9 +73,8 @@ def random_walker(
 
     probabilities = np.zeros((len(classes.names), *inside.shape), np.float32)
     boxed = probabilities[(slice(None), *box)]
-    width = settings.sigma or (float(start.measurements.get("sigma", 0)) if isinstance(start, Segmentation) else None)
     guesses = _guesses(start, image, classes, box)
-    width, convergence = solve_walk(problem, boxed, width, settings.tolerance, guesses)
+    width, convergence = solve_walk(problem, boxed, settings.sigma, settings.tolerance, guesses)
     labels = np.zeros(inside.shape, label_type(marks.data, max(classes.names)))
     labels[box] = np.array(list(classes.names), labels.dtype)[_likeliest(boxed)] * problem.inside
     undecided = inside[box] & ~problem.inside
@@ -85,7 +86,7 @@ def random_walker(
         image=image,
         measurements={"sigma": width, "undecided_voxels": int(np.count_nonzero(undecided))},
         convergence=convergence,
-        flags=tuple(_flags(problem, marks, undecided, convergence)),
+        flags=tuple(_flags(problem, marks, undecided, convergence, settings.sigma)),
         provenance=provenance("walk", settings),
     )
 
@@ -147,7 +148,8 @@ def _pose(
             anchors |= (pull > 0) & inside
     if not anchors.any():
         where = " inside the mask" if classes.of_seed else ""
-        raise InputError(f"There are no seeds{where}; mark some voxels with positive values, or give a prior.")
+        remedy = "give a prior that is not all 0" if classes.of_channel else "give a prior"
+        raise InputError(f"There are no seeds{where}; mark some voxels with positive values, or {remedy}.")
     if not inside.all() and np.count_nonzero(anchors) < np.count_nonzero(inside):
         inside = connected_to(anchors, inside)
     channels = image.data[box] if image.channels else image.data[box][..., None]
@@ -164,6 +166,13 @@ def connected_to(anchors: np.ndarray, region: np.ndarray) -> np.ndarray:
     return region if held[1:].all() else held[parts]
 
 
+def _chosen_sigma(start: Segmentation | None) -> Any:
+    """The sigma that the caller gave to an earlier walk. An estimated one may not suit this image or spacing."""
+    if isinstance(start, Segmentation) and start.provenance.get("method") == "walk":
+        return start.provenance["options"].get("sigma")
+    return None
+
+
 def _guesses(start: Segmentation | None, image: Image, classes: Classes, box: Box) -> list[np.ndarray | None] | None:
     if start is None:
         return None
@@ -173,7 +182,9 @@ def _guesses(start: Segmentation | None, image: Image, classes: Classes, box: Bo
     return [earlier.channel(name)[box] if name in earlier.channels else None for name in classes.names.values()]
 
 
-def _flags(problem: Problem, marks: LabelMap, undecided: np.ndarray, convergence: Convergence) -> Iterator[Flag]:
+def _flags(
+    problem: Problem, marks: LabelMap, undecided: np.ndarray, convergence: Convergence, sigma: float | None
+) -> Iterator[Flag]:
     if not convergence.converged:
         yield Flag("not_converged", f"The solver stopped with errors of up to {convergence.trace[-1]:.2g}.")
     if count := np.count_nonzero(undecided):
@@ -182,6 +193,10 @@ def _flags(problem: Problem, marks: LabelMap, undecided: np.ndarray, convergence
         yield Flag("seeds_outside_mask", f"{count} seeds lie outside the mask and were ignored.")
     if len(problem.pulls) == 1:
         yield Flag("one_class", "There is only one class, so it fills the image; add seeds for the background.")
+    if np.count_nonzero(problem.seeds) == np.count_nonzero(problem.inside):
+        yield Flag("all_seeds", "Every voxel is a seed, so nothing was decided; leave the rest 0, or black.")
+    if sigma and 0 < (float(problem.values.max()) - float(problem.values.min())) / min(problem.spacing) < sigma:
+        yield Flag("no_edges", f"Sigma ({sigma:g}) exceeds the image's whole range, so no edge counts; leave it out.")
     if problem.values.dtype.kind == "f" and not np.isfinite(problem.values).all():
         count = np.count_nonzero(~np.isfinite(problem.values).all(axis=-1) & problem.inside)
         if count:

@@ -13,6 +13,8 @@ CLIP = 0.9
 SCALE = 0.3
 """The default sigma as a multiple of the clipped differences' root mean square."""
 NO_EDGE = -1.0
+ORDINARY = 2.0**30
+"""An image is rescaled if all its values but 0 are above this, or all below its inverse."""
 
 
 def _distance(ahead: np.ndarray, behind: np.ndarray) -> np.ndarray:
@@ -28,13 +30,27 @@ def _distance(ahead: np.ndarray, behind: np.ndarray) -> np.ndarray:
     return np.sqrt(total, out=total)
 
 
-def differences(values: np.ndarray, spacing: Sequence[float], inside: np.ndarray, layout: Layout) -> np.ndarray:
-    """A flat row per axis: the change per unit of spacing to the next voxel, or `NO_EDGE`. Channels are last.
+def working_unit(values: np.ndarray) -> float:
+    """A power of two to divide `values` by, so that their squares fit single precision: 1, but for extreme units."""
+    if values.dtype.kind != "f":
+        return 1.0
+    for part in (values.flat[:: values.size // 100 | 1], values):  # a sample nearly always settles it
+        sizes = np.abs(part[np.isfinite(part) & (part != 0)], dtype=float)
+        if sizes.size and sizes.min() < ORDINARY and sizes.max() > 1 / ORDINARY:
+            return 1.0
+    return 2.0 ** (int(np.frexp(np.quantile(sizes, 0.5))[1]) - 1) if sizes.size else 1.0
+
+
+def differences(
+    values: np.ndarray, unit: float, spacing: Sequence[float], inside: np.ndarray, layout: Layout
+) -> np.ndarray:
+    """A flat row per axis: the change to the next voxel in `unit`s per spacing, or `NO_EDGE`. Channels are last.
 
     The difference to a voxel that is NaN is infinite, so that such a voxel only takes its neighbours' average.
     """
     found = np.full((inside.ndim, layout.size), NO_EDGE, np.float32)
-    values = np.ascontiguousarray(values)
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(values if unit == 1 else values / unit)
     for axis, step in enumerate(spacing):
         behind, ahead = ((*[slice(None)] * axis, part) for part in (slice(-1), slice(1, None)))
         with np.errstate(invalid="ignore", over="ignore"):
@@ -45,13 +61,12 @@ def differences(values: np.ndarray, spacing: Sequence[float], inside: np.ndarray
     return found
 
 
-def estimate_sigma(differences: np.ndarray) -> float:
-    """A typical difference between neighbours: in the image's unit, and unmoved by a few extreme voxels.
+def _zeros(differences: np.ndarray) -> int:
+    return int(np.count_nonzero(differences == 0))
 
-    Zeros count towards the mean but not towards the clip, so that in a drawing without noise sigma is far below the
-    height of the steps.
-    """
-    steps = differences[(differences > 0) & (differences < np.inf)]
+
+def _scaled_mean(steps: np.ndarray, zeros: int) -> float:
+    """`SCALE` times the root mean square of the positive `steps`, which are clipped in place, and of some zeros."""
     if not steps.size:
         return 1.0
     rank = int(CLIP * (steps.size - 1))
@@ -59,8 +74,38 @@ def estimate_sigma(differences: np.ndarray) -> float:
     clip = steps[rank]
     np.minimum(steps, clip, out=steps)
     steps /= clip
-    mean_square = np.square(steps, out=steps).sum(dtype=float) / (steps.size + np.count_nonzero(differences == 0))
+    mean_square = np.square(steps, out=steps).sum(dtype=float) / (steps.size + zeros)
     return SCALE * float(clip) * float(np.sqrt(mean_square))
+
+
+def local_sigma(differences: np.ndarray) -> float:
+    """A typical difference between neighbours: in the image's unit, and unmoved by a few extreme voxels.
+
+    Zeros count towards the mean but not towards the clip, so that in a drawing without noise sigma is far below the
+    height of the steps.
+    """
+    return _scaled_mean(differences[(differences > 0) & (differences < np.inf)], _zeros(differences))
+
+
+def image_sigma(differences: np.ndarray, layout: Layout) -> float:
+    """As `local_sigma`, but also right for an image that is mostly flat.
+
+    There, changes along an axis come singly at a drawing's steps, in twos at a hot voxel, and in longer runs in noise.
+    The twos are left out, being too many for the clip; and noise is not diluted by the padding round it.
+    """
+    zeros, changes = _zeros(differences), differences > 0
+    if zeros <= np.count_nonzero(changes):
+        return local_sigma(differences)
+    beside = np.zeros(differences.shape, np.uint8)
+    for count, row, stride in zip(beside, changes, layout.strides, strict=True):
+        count[stride:] += row[:-stride]
+        count[:-stride] += row[stride:]
+    changes &= differences < np.inf
+    steps, beside = differences[changes], beside[changes]
+    single, noise = np.count_nonzero(beside == 0), np.count_nonzero(beside == 2)
+    if single or noise:
+        steps = steps[beside != 1]
+    return _scaled_mean(steps, steps.size if noise > single else zeros)
 
 
 def to_weights(differences: np.ndarray, sigma: float) -> np.ndarray:
