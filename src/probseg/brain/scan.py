@@ -72,7 +72,7 @@ def _sum_around(volume: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _scaled(data: np.ndarray, mask: np.ndarray, what: str) -> tuple[Channel, np.ndarray]:
-    """The channel, and its unsound voxels: not finite, far outside the range, or negative among positive ones."""
+    """The channel, and its unsound voxels: not finite, far outside the range, or negative and scattered."""
     rows = data[mask]
     sample = rows[:: 1 + len(rows) // 100_000].astype(float)
     sample = sample[np.isfinite(sample)]
@@ -87,10 +87,10 @@ def _scaled(data: np.ndarray, mask: np.ndarray, what: str) -> tuple[Channel, np.
         values[mask] = (rows - np.float64(offset)) / scale
     unsound = ~((values >= -1) & (values <= 1 + max(3 * (high - low) / scale, 1)))
     values[unsound] = 0
-    if not offset:
-        places = _places(negative := values < 0)
-        isolated = tuple(places[2 * _sum_around(negative, places) <= _sum_around(mask, places)].T)
-        unsound[isolated], values[isolated] = True, 0
+    if not offset and len(places := _places(negative := values < 0)):
+        crowded = 2 * _sum_around(negative, places) > _sum_around(mask, places)
+        if crowded.mean() < 0.02:  # otherwise some tissue is negative
+            unsound[negative], values[negative] = True, 0
     return Channel(values, offset, scale), unsound
 
 

@@ -125,9 +125,14 @@ def _start(scan: Scan, volumes: list[np.ndarray], priors: TissuePriors, options:
     return guided
 
 
-def _unevenness(levels: Levels, noise: float) -> float:
-    """From 0 to 1: how far GM and WM vary beyond noise. Where they do not, intensity needs no help from anatomy."""
-    excess = levels.blur[1] ** 2 - (noise / np.diff(levels.means.ravel())[1]) ** 2 - 0.006
+def _unevenness(levels: Levels, noise: float, grid: Grid) -> float:
+    """From 0 to 1: how far GM and WM vary beyond what noise and large voxels explain.
+
+    Where they do not, intensity needs no help from anatomy.
+    """
+    excess = (
+        levels.blur[1] ** 2 - (noise / np.diff(levels.means.ravel())[1]) ** 2 - 0.006 * max(np.cbrt(grid.voxel_size), 1)
+    )
     return float(np.clip(excess / 0.015, 0, 1))
 
 
@@ -143,8 +148,11 @@ def fit_tissues(scan: Scan, priors: TissuePriors, options: BrainOptions) -> Tiss
     start = _start(scan, volumes, priors, options)
     lattice, shading, cells = start.lattice, start.shading, start.lattice.cells.grid
     corrected = shading.corrected(volumes)
-    noise = float(np.linalg.norm(noises * shading.direction))
-    unevenness = _unevenness(shading.levels, noise * (NOISE_LEFT if options.denoise else 1))
+    noise = noises[0]
+    if len(volumes) > 1:  # channels may share their noise
+        combined = np.tensordot(shading.direction, [channel.values for channel in scan.channels], 1)
+        noise = noise_level(combined, scan.mask, scan.grid.spacing)
+    unevenness = _unevenness(shading.levels, noise * (NOISE_LEFT if options.denoise else 1), scan.grid)
     local = alternate(corrected[tuple(lattice.voxels.indices.T)], lattice, shading.levels, unevenness, options)
     fields = np.concatenate([local.means.T.reshape(*cells.shape, 3), start.guidance], axis=-1)
     fields[..., -1] *= unevenness
