@@ -68,7 +68,8 @@ def abdomen_phantom(
     axes = np.ix_(*[(affine[axis, 3] + spacing * np.arange(shape[axis])) / build[axis] for axis in range(3)])
 
     def ellipsoid(centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        return sum(((axis - at) / radius) ** 2 for axis, at, radius in zip(axes, centre, radii, strict=True)) < 1
+        x, y, z = (((axis - at) / radius) ** 2 for axis, at, radius in zip(axes, centre, radii, strict=True))
+        return x + y + z < 1
 
     density, labels = np.full(shape, -1000, np.float32), np.zeros(shape, np.uint8)
     for part in PARTS:

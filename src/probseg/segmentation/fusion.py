@@ -84,7 +84,7 @@ def _shared_prior(
         return priors[0] if priors else None
     grid = next((prior.grid for prior in priors if isinstance(prior, Image)), None)
     part = grid or Grid.regular((1, 1))
-    mean = posterior(sum(_log_prior(prior, names, part, 1) for prior in priors) / np.float32(len(priors)), 0).T
+    mean = posterior(np.mean(np.broadcast_arrays(*(_log_prior(prior, names, part, 1) for prior in priors)), 0), 0).T
     return Image(mean, grid, tuple(names)) if grid else dict(zip(names, mean.ravel().tolist(), strict=True))
 
 

@@ -16,6 +16,7 @@ def test_organs_get_an_atlas_and_tumours_a_host():
     assert places == dict.fromkeys(ORGANS, "atlas") | {"tumour": "in_liver"}
 
 
+@pytest.mark.filterwarnings("ignore:The model finds only")
 def test_a_class_that_moves_between_cases_has_no_place_whatever_its_name():
     listed = []
     for case, corner in zip(cases(), [np.s_[52:58, 28:34, 34:40], np.s_[30:36, 34:40, 4:10]], strict=True):

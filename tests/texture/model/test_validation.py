@@ -26,6 +26,7 @@ def test_one_patient_is_refused():
         probseg.validate([replace(liver_case(seed), group="same") for seed in (0, 1)])
 
 
+@pytest.mark.filterwarnings("ignore:The model finds only")
 def test_a_copy_in_another_fold_is_reported():
     with pytest.warns(ProbsegWarning, match="copies"):
         validation = probseg.validate([liver_case(0), replace(liver_case(0), id="copy")], texture=False)

@@ -49,5 +49,8 @@ class ValidateOptions(PredictOptions, TrainOptions):
 class SearchOptions(Options):
     diameter: float = Field(10.0, ge=2, le=100, description="The size of the smallest region to look for, in mm.")
     threshold: float = Field(
-        14.0, gt=0, description="How unlikely a candidate must be: the log of a typical voxel's density over its own."
+        12.0,
+        gt=0,
+        lt=80,
+        description="How unlikely a candidate must be: the log of a typical voxel's density over its own.",
     )

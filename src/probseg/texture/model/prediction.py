@@ -100,7 +100,8 @@ def _on_scan(beliefs: Image, grid: Grid, mask: np.ndarray | None, names: Mapping
     values = list(names)
     probabilities = np.zeros((*grid.shape, len(names)), np.float32, order="F")
     labels = np.full(grid.shape, values[0], np.result_type(*map(np.min_scalar_type, (min(values), max(values)))), "F")
-    probabilities[..., 0] = 1
+    maps = np.moveaxis(probabilities, -1, 0)
+    maps[0] = 1
     boxes = {}
     for index in range(1, len(names)):
         if (present := beliefs.data[..., index] > NEGLIGIBLE).any():
@@ -109,20 +110,20 @@ def _on_scan(beliefs: Image, grid: Grid, mask: np.ndarray | None, names: Mapping
             boxes[index] = box = covering(grid, corners(source.grid), 1)
             reversed_axes = Grid(grid[box].shape[::-1], grid[box].affine[:, [2, 1, 0, 3]])  # fills memory in order
             share = resample(source, reversed_axes, fill=None).data.T
-            probabilities[(*box, index)] = share
-            probabilities[(*box, 0)] -= share
+            maps[index][box] = share
+            maps[0][box] -= share
     for index, box in boxes.items():
-        np.maximum(probabilities[(*box, 0)], 0, out=probabilities[(*box, 0)])
-        wins = probabilities[(*box, index)] > probabilities[(*box, 0)]
+        np.maximum(maps[0][box], 0, out=maps[0][box])
+        wins = maps[index][box] > maps[0][box]
         for other in boxes.keys() - {index}:
-            wins &= probabilities[(*box, index)] >= probabilities[(*box, other)]
+            wins &= maps[index][box] >= maps[other][box]
         np.copyto(labels[box], values[index], where=wins)
     if mask is not None:
         labels *= mask
         for index, box in [(0, (slice(None),) * 3), *boxes.items()]:
-            probabilities[(*box, index)] *= mask[box]
+            maps[index][box] *= mask[box]
         if values[0] == 0:
-            probabilities[..., 0] += ~mask
+            maps[0] += ~mask
     return LabelMap(labels, grid, names), Image(probabilities, grid, tuple(names.values()))
 
 

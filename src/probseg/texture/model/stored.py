@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,8 @@ class Model:
         return replace(self, organs=self.organs and plain(self.organs), lesions=tuple(map(plain, self.lesions)))
 
     def _content(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        arrays, classifiers = {}, []
+        arrays: dict[str, np.ndarray] = {}
+        classifiers = []
         for number, classifier in enumerate(filter(None, (self.organs, *self.lesions))):
             classifiers.append({key: value for key, value in vars(classifier).items() if key != "mixtures"})
             for index, mixture in enumerate(classifier.mixtures):
@@ -172,7 +174,7 @@ def load_model(path: FilePath) -> Model:
     """Read a model that `Model.save` or `probseg texture train` wrote."""
     stored = read_model(path, KIND, VERSION)
     meta = stored.meta
-    with refusing(path, "a probseg texture model"):
+    with refusing(Path(path), "a probseg texture model"):
         classifiers = [_classifier(number, each, stored.arrays) for number, each in enumerate(meta["classifiers"])]
         organs = classifiers.pop(0) if meta["exemplars"] else None
         return Model(

@@ -1,6 +1,7 @@
 """`search`: small regions whose texture is unlikely under their organ's own mixture. It needs no training."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,22 @@ FLAT, SLOPE, BEND = (0, 1, 0), (0, -1, 1), (1, -2, 1)
 GRAIN = ((BEND, FLAT), (FLAT, BEND), (SLOPE, SLOPE), (BEND, BEND))
 """Differences along the two finest axes. The mean size of each is Haralick's dissimilarity of a difference image.
 Unlike that of the scan itself, it hardly rises on the slope of a vessel or a border."""
+LAGS = (*(lag for lag in product((-1, 0, 1), repeat=3) if lag > (0, 0, 0)), (2, 0, 0), (0, 2, 0), (2, 2, 0), (2, -2, 0))
+"""Finest axes first. Haralick's contrast at each is taken on two levels, above and below the local mean, so it sees
+order in the grain whatever its strength."""
 STEP, POOL, AROUND, THINNEST = 0.2, 0.15, 1.0, 0.6
 """In diameters: the cells that features are averaged in, the blur of those averages, the surroundings that grain is
 compared with, and the width below which an odd intensity is taken for a vessel."""
 COMPONENTS, FIT_ROWS, FEWEST_CELLS = 2, 20_000, 500
+CEILING = 80.0
+"""Unlikeliness stops here, so that a very odd region does not blur into a larger one."""
 EXTENT, SMALLEST = 0.6, 0.65
 """A candidate reaches as far as this share of the threshold, and is at least this share of the diameter wide."""
 
 
 def _features(scan: Image, mask: np.ndarray) -> Iterator[np.ndarray]:
-    """Maps of intensity, of the size of each difference of `GRAIN`, and of 1."""
-    from scipy.ndimage import correlate1d
+    """Maps of intensity, of the size of each difference of `GRAIN`, of the contrast at each of `LAGS`, and of 1."""
+    from scipy.ndimage import correlate1d, uniform_filter
 
     low, middle, high = np.percentile(scan.data[mask], [16, 50, 84]).tolist()
     spread = (high - low) / 2 or float(scan.data[mask].std())
@@ -42,9 +48,12 @@ def _features(scan: Image, mask: np.ndarray) -> Iterator[np.ndarray]:
         raise InputError("The scan has the same value everywhere in the mask; check the mask.")
     values = ((scan.data.astype(np.float32) - middle) / spread).clip(-SPREADS, SPREADS)
     yield values
-    first, second = np.argsort(scan.grid.spacing.round(3), kind="stable")[:2]
+    first, second, third = np.argsort(scan.grid.spacing.round(3), kind="stable").tolist()
     for along, across in GRAIN:
         yield np.abs(correlate1d(correlate1d(values, along, first), across, second))
+    above = values > uniform_filter(values, 3, axes=(first, second)) + 1e-4
+    for lag in LAGS:
+        yield above != np.roll(above, lag, (first, second, third))
     yield np.ones(mask.shape, np.float32)
 
 
@@ -87,35 +96,45 @@ def _unlikeliness(scan: Image, mask: np.ndarray, diameter: float) -> np.ndarray:
             f"The mask is too small to tell what is usual in it at a diameter of {diameter:g} mm; "
             "give the whole organ, or a smaller diameter."
         )
-    sums = [resample(Image(np.where(core, each, 0), scan.grid), grid, fill=None).data for each in _features(scan, core)]
+    sums = [resample(Image(each * core, scan.grid), grid, fill=None).data for each in _features(scan, core)]
     progress.step("Fitting the organ's mixtures")
     inside = sums[-1] > 0.5 * sums[-1].max()
-    intensity, weights = _pooled([sums[0], sums[-1]], inside, grid, POOL * diameter)
+    width = tuple(2 * np.rint((THINNEST * diameter / grid.spacing - 1) / 2).clip(0).astype(int) + 1)
+    intensity = ndimage.median_filter(_on_cells(sums[0][inside] / sums[-1][inside], inside), width)[inside, None]
     sizes, support = _pooled(sums[1:], inside, grid, max(POOL * diameter, 1.5 * np.median(scan.grid.spacing)))
     grain = np.log(sizes + 0.05 * np.median(sizes, 0) + 1e-6)
     around, _ = _pooled([_on_cells(each, inside) for each in grain.T] + [inside], inside, grid, AROUND * diameter)
-    of_grain = _on_cells(support * _surprise(grain - around, 0.05), inside)
-    of_intensity = _on_cells(weights * _surprise(intensity, 0.2), inside)
-    width = 2 * np.rint((THINNEST * diameter / grid.spacing - 1) / 2).clip(0).astype(int) + 1
-    total = blurred(of_grain + ndimage.grey_opening(of_intensity, tuple(width)), grid, POOL * diameter)
+    of_grain = _on_cells(support**2 * _surprise(grain - around, 0.05), inside)
+    of_intensity = _on_cells(_surprise(intensity, 0.2), inside)
+    total = blurred(np.minimum(of_grain + ndimage.grey_opening(of_intensity, width), CEILING), grid, POOL * diameter)
     return np.maximum(resample(Image(total, grid), scan.grid, fill=None).data, 0) * mask
+
+
+def _is_compact(size: dict[str, float], diameter: float) -> bool:
+    """Neither a speck, nor long and thin like a vessel."""
+    volume, length = 1000 * size["volume_ml"], size["diameter_mm"]
+    tube = length > 2 * diameter and volume < np.pi / 4 * (THINNEST * diameter) ** 2 * length
+    return volume >= np.pi / 6 * (SMALLEST * diameter) ** 3 and not tube
 
 
 def _candidates(
     scan: Image, unlikeliness: np.ndarray, options: SearchOptions
 ) -> tuple[list[dict[str, Any]], np.ndarray]:
     """Rows by falling score, which is the unlikeliness summed over a region's volume; and a map of their ranks."""
-    found, least = [], np.pi / 6 * (SMALLEST * options.diameter) ** 3
+    found = []
     for box, piece in pieces(unlikeliness > EXTENT * options.threshold):
-        values, grid = unlikeliness[box][piece], scan.grid[box]
-        if values.max() > options.threshold and values.size * grid.voxel_size >= least:
-            found.append((float(values.sum()) * grid.voxel_size / 1000, box, piece))
-    rows, ranks = [], np.zeros(scan.grid.shape, np.min_scalar_type(len(found)))
-    for rank, (score, box, piece) in enumerate(sorted(found, key=lambda each: -each[0]), 1):
+        values, grid = unlikeliness[box], scan.grid[box]
+        peak = float(values[piece].max())
+        if peak > options.threshold and _is_compact(measure(piece, grid), options.diameter):
+            score = float(values[piece].sum()) * grid.voxel_size / 1000
+            core = piece & (values > peak / 3)  # without the halo that blurring gives a strong peak
+            row = {"score": score, "peak": peak, **measure(core, grid), "intensity": float(scan.data[box][core].mean())}
+            found.append((row, box, core))
+    found.sort(key=lambda each: -each[0]["score"])
+    ranks = np.zeros(scan.grid.shape, np.min_scalar_type(len(found)))
+    for rank, (_, box, piece) in enumerate(found, 1):
         ranks[box][piece] = rank
-        peak, mean = float(unlikeliness[box][piece].max()), float(scan.data[box][piece].mean())
-        rows.append({"rank": rank, "score": score, "peak": peak, **measure(piece, scan.grid[box]), "intensity": mean})
-    return rows, ranks
+    return [{"rank": rank, **row} for rank, (row, _, _) in enumerate(found, 1)], ranks
 
 
 def search(image: Any, mask: Any, **options: Any) -> Segmentation:
@@ -133,7 +152,7 @@ def search(image: Any, mask: Any, **options: Any) -> Segmentation:
         raise InputError("The search needs a mask of the organ to search in.")
     image, _ = load_scan(image)
     grid, inside = image.grid, load_mask(mask, image)
-    box = bounding_box(inside)
+    box = bounding_box(inside, np.ceil(settings.diameter / 2 / grid.spacing).astype(int))
     scan = Image(np.ascontiguousarray(image.data[box]), grid[box])
     part = _unlikeliness(scan, np.ascontiguousarray(inside[box]), settings.diameter)
     rows, ranked = _candidates(scan, part, settings)
@@ -141,7 +160,7 @@ def search(image: Any, mask: Any, **options: Any) -> Segmentation:
     unlikeliness[box], ranks[box] = part, ranked
     odd = 0.5 + 0.5 * np.tanh((part - EXTENT * settings.threshold) / 2)
     probabilities = np.zeros((*grid.shape, 2), np.float32, "F")
-    probabilities[(*box, 1)] = np.where((ranked > 0) | (odd <= 0.5), odd, 0.5) * inside[box]
+    probabilities[..., 1][box] = np.where((ranked > 0) | (odd <= 0.5), odd, 0.5) * inside[box]
     probabilities[..., 0] = 1 - probabilities[..., 1]
     return Segmentation(
         LabelMap((ranks > 0).view(np.uint8), grid, NAMES),
