@@ -1,18 +1,18 @@
 """The random walker against scikit-image's, on the same linear systems and one core.
 
-    python benchmarks/walker.py PEER_PYTHON CACHE [TABLE or PROBLEM ...]
+    python benchmarks/walker.py [small | photographs | scans | growth | second | correct]...
 
-PEER_PYTHON has scikit-image and pyamg. CACHE is a folder for the problems, their exact solutions and the peer's
-figures, which take many minutes; delete a problem's `.json` files to time the peer again. The tables are `speed`,
-`growth`, `second` and `correct`; naming problems gives those rows of `speed`.
+The first three time both sides in turn; the others time only probseg.
 """
 
 import json
 import sys
+import tempfile
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from environments import peer
 from measure import DATA, cpu_time, print_table, run
 from PIL import Image
 from scipy import ndimage
@@ -23,26 +23,19 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.walker.exact import exact_walk
 
 BETA = 130
-DIRECT = {2: 3_200_000, 3: 40_000}
+DIRECT = {2: 800_000, 3: 40_000}
 """The most voxels that are solved directly, by number of axes."""
 
 # Source, size, seeds, and the divisor of the intensities. At one beta, undivided values give a far higher contrast.
-SPEED = [
-    "photo-64-sparse-255",
-    "photo-64-dense-255",
-    "photo-256-sparse-255",
-    "photo-256-dense-255",
-    "photo-1024-sparse-255",
-    "photo-1024-sparse-1",
-    "photo-1024-dense-255",
-    "photo-2048-dense-1",
-    "ct-32-sparse-1",
-    "ct-32-dense-1000",
-    "ct-128-sparse-1000",
-    "ct-128-sparse-1",
-    "ct-128-dense-1000",
-    "ct-128-dense-1",
-]
+SPEED = {
+    "small": [
+        *(f"photo-{size}-{density}-255" for size in (64, 256) for density in ("sparse", "dense")),
+        "ct-32-sparse-1",
+        "ct-32-dense-1000",
+    ],
+    "photographs": ["photo-1024-sparse-255", "photo-1024-sparse-1", "photo-1024-dense-255"],
+    "scans": ["ct-128-sparse-1000", "ct-128-dense-1000", "ct-128-dense-1"],
+}
 GROWTH = [f"photo-{size}-sparse-255" for size in (512, 1024, 2048, 4000)] + [
     f"ct-{size}-sparse-1000" for size in (64, 128, 256)
 ]
@@ -110,56 +103,51 @@ def seeds_for(mask, density):
     return seeds
 
 
-def problem(folder, name):
-    """The file of a problem. Beyond the reach of a direct solve, the reference is ours at a tolerance of 1e-6."""
-    path = folder / f"{name}.npz"
-    if not path.exists():
-        kind, size, density, divisor = name.split("-")
-        image, mask = picture(kind, int(size))
-        data, seeds = (image.mean(axis=-1) if kind == "photo" else image) / int(divisor), seeds_for(mask, density)
-        sigma, exact = (5 * data.std() / BETA) ** 0.5, {}
-        if name in SPEED and data.size <= DIRECT[data.ndim]:
-            exact["exact"] = exact_walk(data, seeds, sigma)[..., 0]
-        elif name in SPEED:
-            exact["exact"] = probseg.random_walker(data, seeds, sigma, tolerance=1e-6).probabilities.data[..., 0]
-        np.savez(path, data=data, seeds=seeds, **exact)
-    return path
+def write_problem(path, name, reference):
+    """Returns its size. Beyond the reach of a direct solve, the reference is ours at a tolerance of 1e-6."""
+    kind, size, density, divisor = name.split("-")
+    image, mask = picture(kind, int(size))
+    data, seeds = (image.mean(axis=-1) if kind == "photo" else image) / int(divisor), seeds_for(mask, density)
+    sigma, exact = (5 * data.std() / BETA) ** 0.5, {}
+    if reference and data.size <= DIRECT[data.ndim]:
+        exact["exact"] = exact_walk(data, seeds, sigma)[..., 0]
+    elif reference:
+        exact["exact"] = probseg.random_walker(data, seeds, sigma, tolerance=1e-6).probabilities.data[..., 0]
+    np.savez(path, data=data, seeds=seeds, **exact)
+    return seeds.size
 
 
-def timed(python, path, mode):
-    kept = path.with_suffix(f".{mode}.json")
-    if mode == "probseg" or not kept.exists():
-        cost = run(python, "-c", TIMED.format(beta=BETA), path, mode)
-        kept.write_text(json.dumps(json.loads(cost.stdout) | {"peak": cost.peak_mb}))
-    return json.loads(kept.read_text())
+def timed(path, mode):
+    cost = run(sys.executable if mode == "probseg" else peer("skimage"), "-c", TIMED.format(beta=BETA), path, mode)
+    return json.loads(cost.stdout) | {"peak": cost.peak_mb}
 
 
-def speed(peer, folder, names=SPEED):
+def speed(names, path):
     rows = []
     for name in names:
-        path = problem(folder, name)
-        size = np.load(path)["seeds"].size
-        ours = timed(sys.executable, path, "probseg")
-        theirs = {mode: timed(peer, path, mode) for mode in ("cg_j", "cg_mg", *(["bf"] if size < 60_000 else []))}
-        cells = [f"{side['cpu']:.3g} ({side['error']:.1g})" for side in (ours, *theirs.values())]
+        size = write_problem(path, name, reference=True)
+        ours = timed(path, "probseg")
+        theirs = {mode: timed(path, mode) for mode in ("cg_j", "cg_mg", *(["bf"] if size < 60_000 else []))}
+        row = {"Problem": name, "probseg": "{cpu:.3g} ({error:.1g})".format(**ours)}
+        row |= {f"`{mode}`": "{cpu:.3g} ({error:.1g})".format(**side) for mode, side in theirs.items()}
         least = {key: min(side[key] for side in theirs.values()) for key in ("cpu", "added", "peak")}
-        ratios = [theirs["cg_j"]["cpu"] / ours["cpu"], least["cpu"] / ours["cpu"]]
-        memory = [f"{ours[key]:.0f} / {least[key]:.0f}" if size > 500_000 else "" for key in ("added", "peak")]
-        rows.append([name, *[*cells, ""][:4], *ratios, *memory])
-    header = ["Problem", "probseg", "`cg_j`", "`cg_mg`", "`bf`", "x default", "x fastest", "Added MB", "Peak MB"]
-    print_table(header, rows)
+        row |= {"x default": theirs["cg_j"]["cpu"] / ours["cpu"], "x fastest": least["cpu"] / ours["cpu"]}
+        if size > 500_000:
+            row |= {f"{key.title()} MB": f"{ours[key]:.0f} / {least[key]:.0f}" for key in ("added", "peak")}
+        rows.append(row)
+    print_table(rows[0], [row.values() for row in rows])
 
 
-def growth(_peer, folder):
+def growth(path):
     rows = []
     for name in GROWTH:
-        path = problem(folder, name)
-        size, ours = np.load(path)["seeds"].size, timed(sys.executable, path, "probseg")
+        size = write_problem(path, name, reference=False)
+        ours = timed(path, "probseg")
         rows.append([name, size / 1e6, ours["cpu"], ours["user"] / size * 1e6, round(ours["added"] * 2**20 / size)])
     print_table(["Problem", "Million voxels", "CPU s", "User µs a voxel", "Bytes a voxel"], rows)
 
 
-def second(_peer, _folder):
+def second():
     """A 5 x 5 seed is added to a photograph's, where the first walk agrees with it and where it does not."""
     image, mask = picture("photo", 1024)
     seeds, rows = seeds_for(mask, "sparse"), []
@@ -174,7 +162,7 @@ def second(_peer, _folder):
     print_table(["The new seed", "From scratch, CPU s", "`start=`", "`correct`"], rows)
 
 
-def correct(_peer, _folder):
+def correct():
     """One straight stroke on a result with two classes for the photograph and five for the scan."""
     rows = []
     for (image, mask, spacing), classes in (((*picture("photo", 1024), None), 2), (source("ct"), 5)):
@@ -191,12 +179,9 @@ def correct(_peer, _folder):
 
 
 if __name__ == "__main__":
-    peer_python, cache_folder, *wanted = sys.argv[1:]
-    Path(cache_folder).mkdir(parents=True, exist_ok=True)
-    tables = {table.__name__: table for table in (speed, growth, second, correct)}
-    with probseg.threads(1):
-        if problems := [name for name in wanted if name not in tables]:
-            speed(peer_python, Path(cache_folder), problems)
-        for name in tables:
-            if name in wanted or not wanted:
-                tables[name](peer_python, Path(cache_folder))
+    with tempfile.TemporaryDirectory() as folder, probseg.threads(1):
+        scratch = Path(folder) / "problem.npz"
+        tables = {name: partial(speed, names, scratch) for name, names in SPEED.items()}
+        tables |= {"growth": partial(growth, scratch), "second": second, "correct": correct}
+        for wanted in sys.argv[1:] or tables:
+            tables[wanted]()
