@@ -102,3 +102,20 @@ def test_a_terminal_gets_a_progress_bar_and_stdout_stays_clean(walk):
         while True:
             shown += os.read(ours, 4096)
     assert b"Cases" in shown and b"100%" in shown and b"\x1b" not in process.communicate()[0]
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "in/a.nii.gz", "out/summary.csv"])
+def test_scores_never_replace_what_was_scored(tmp_path, walk, name):
+    walk()
+    truth(tmp_path / "truth.nii.gz")
+    (tmp_path / "cases.csv").write_text("id,image,labels\na,in/a.nii.gz,truth.nii.gz\n")
+    before = (tmp_path / name).read_bytes()
+    assert main(["evaluate", "out", ".", "-o", name]) == 2
+    assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_from_an_old_encoding_is_a_case_like_any_other(tmp_path, walk, capsys):
+    (tmp_path / "in/a.nii.gz").rename(tmp_path / os.fsdecode(b"in/M\xfcller.nii.gz"))
+    assert walk(source="in") == 0
+    assert "ller" in capsys.readouterr().out and "reports/M%FCller.html" in (tmp_path / "out/report.html").read_text()

@@ -2,13 +2,14 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import probseg
-from probseg import InputError
+from probseg import InputError, ProbsegWarning
 from probseg.cohort import running
-from tests.cohort.examples import ball, cohort, seeds, stamps, summary, truth
+from tests.cohort.examples import DISTANCE, ball, cohort, seeds, stamps, summary, truth
 
 
 @pytest.fixture
@@ -96,7 +97,8 @@ def test_edited_results_survive_every_later_run(tmp_path, walk):
     probseg.save(replace(stored, provenance={**stored.provenance, "edited": True}), out, "a")
     truth(out / "b_dseg.nii.gz", radius=6)  # saved over from another program
     before = stamps(out)
-    assert walk(tolerance=1e-4, overwrite=True).kept == 2
+    with pytest.warns(ProbsegWarning, match="mixes"):
+        assert walk(tolerance=1e-4, overwrite=True).kept == 2
     assert [stamps(out)[f"{case}_dseg.nii.gz"] == before[f"{case}_dseg.nii.gz"] for case in "abc"] == [
         True,
         True,
@@ -144,3 +146,70 @@ def test_a_wrong_option_stops_the_run_before_any_work(tmp_path, walk):
     with pytest.raises(InputError, match="did you mean 'tolerance'"):
         walk(tolerence=1)
     assert not (tmp_path / "out").exists()
+
+
+def test_another_study_or_method_stops_the_run_and_spoils_no_earlier_result(tmp_path, walk):
+    walk()
+    ball(tmp_path / "other/a.nii.gz", seed=7)
+    with pytest.raises(InputError, match="another image"):
+        walk(tmp_path / "other")
+    with pytest.raises(InputError, match="another image or method"):
+        probseg.run("brain segment", tmp_path / "in", tmp_path / "out")
+    assert not (tmp_path / "out/records/failed").exists()
+
+
+def test_a_case_stays_itself_when_the_study_moves_or_its_link_changes(tmp_path):
+    images, marks = cohort(tmp_path / "old", "a")
+    (images / "b.nii.gz").symlink_to(ball(tmp_path / "annex/1.nii.gz"))
+    probseg.run("walk", images, tmp_path / "old/out", seeds=marks)
+    new = (tmp_path / "old").rename(tmp_path / "new")
+    ball(new / "in/a.nii.gz", radius=5)
+    (new / "in/b.nii.gz").unlink()
+    (new / "in/b.nii.gz").symlink_to(ball(tmp_path / "annex/2.nii.gz", radius=5))
+    (new / "out/records/._a.json").write_bytes(b"\0\5\x16\7")  # what macOS adds to a copy
+    again = probseg.run("walk", new / "in", new / "out", seeds=new / marks.name)
+    assert (again.kept, again.failed, list(summary(new / "out"))) == (0, [], ["a", "b"])
+
+
+def test_someone_elses_summary_is_not_replaced(tmp_path, walk):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/summary.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"summary\.csv exists"):
+        walk()
+    with pytest.raises(InputError, match=r"summary\.csv exists"):
+        probseg.save(probseg.random_walker(tmp_path / "in/a.nii.gz", tmp_path / "seeds.nii.gz"), tmp_path / "out")
+    assert (tmp_path / "out/summary.csv").read_text() == "mine"
+    assert not walk(overwrite=True).failed
+
+
+def test_labels_saved_over_in_another_program_are_measured_again(tmp_path, walk):
+    walk()
+    truth(tmp_path / "out/a_dseg.nii.gz", radius=6)
+    (tmp_path / "out/b_dseg.nii.gz").write_bytes(b"half saved")
+    a, b, c = walk().rows
+    assert (a["volume_1_ml"], a["edited"]) == (pytest.approx((DISTANCE < 6).sum() * 0.012), True)
+    assert "cannot be read" in b["reason"] and "edited" not in c
+    assert (tmp_path / "out/b_dseg.nii.gz").read_bytes() == b"half saved"
+
+
+def test_an_interrupted_run_leaves_no_summary_of_what_it_replaced(tmp_path, walk, monkeypatch):
+    walk()
+    monkeypatch.setattr(running, "summarise_folder", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        walk(tolerance=1e-4)
+    assert not (tmp_path / "out/summary.csv").exists() and not (tmp_path / "out/report.html").exists()
+
+
+def test_a_folder_that_mixes_options_is_pointed_out(tmp_path, walk):
+    walk()
+    with pytest.warns(ProbsegWarning, match="mixes results"):
+        assert len(walk([tmp_path / "in/a.nii.gz", tmp_path / "in/b.nii.gz"], tolerance=1e-4).rows) == 2
+
+
+def test_no_reason_names_the_output_folder(tmp_path, walk):
+    seeds(tmp_path / "out/a_dseg.nii.gz")
+    (tmp_path / "out/records").mkdir()
+    (tmp_path / "out/records/z.json").write_text("{")
+    walk()
+    assert [row["status"] for row in summary(tmp_path / "out").values()] == ["failed", "ok", "ok", "failed"]
+    assert tmp_path.name not in (tmp_path / "out/summary.csv").read_text()

@@ -93,3 +93,13 @@ def test_a_record_cannot_point_outside_its_folder(tmp_path):
     with pytest.raises(InputError, match="outside its folder"):
         probseg.save(result, tmp_path / "out")
     assert (tmp_path / "precious").exists()
+
+
+def test_a_photograph_with_a_scale_is_still_a_png_and_keeps_its_scale(tmp_path):
+    grid, names = Grid.regular((20, 30), 0.05), {0: "background", 1: "lesion"}
+    marks = example(grid, {1: "lesion", 2: "skin"}).labels
+    result = example(grid, names, maps={"seeds": marks}, provenance={"method": "skin segment"})
+    probseg.save(result, tmp_path, "p")
+    stored = probseg.load_result(tmp_path / "masks/p_segmentation.png")
+    assert stored.volumes == result.volumes and stored.volume_unit == "mm2"
+    assert stored.maps["seeds"].grid.spacing.tolist() == stored.probabilities.grid.spacing.tolist() == [0.05, 0.05]

@@ -74,3 +74,19 @@ def test_the_interval_matches_the_standard_error():
     values = np.random.default_rng(0).normal(0.8, 0.1, 400)
     (row,) = summarise([{"id": "a", "class": "liver", "dice": value} for value in values.tolist()])
     assert (row["low"], row["high"]) == pytest.approx(values.mean() + np.array([-1.96, 1.96]) * 0.005, abs=0.002)
+
+
+def test_an_image_is_no_truth_and_unknown_values_are_pointed_out():
+    found = labels(np.arange(100).reshape(10, 10) % 3, names={1: "GM", 2: "WM"})
+    with pytest.raises(InputError, match="no class of the result"):
+        score(found, labels(np.arange(100).reshape(10, 10)))
+    with pytest.warns(ProbsegWarning, match="such as 3"):
+        score(found, labels(np.arange(100).reshape(10, 10) % 4))
+
+
+def test_masks_are_one_class_whatever_their_white_and_empty_or_not():
+    empty, one, two, white = (labels(np.full((2, 2), value)) for value in (0, 1, 2, 255))
+    pairs = [(empty, empty), (white, empty), (empty, white), (one, white)]
+    assert {row["class"] for pair in pairs for row in score(*pair)} == {"1"}
+    with pytest.warns(ProbsegWarning, match="taken to mean"):
+        score(one, two)

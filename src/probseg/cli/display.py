@@ -23,7 +23,8 @@ def emit(text: str) -> None:
     """A result. Any progress bar is taken down first."""
     for bar in _bars:
         bar.stop()
-    print(text)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))  # a file's name may be in no encoding
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:

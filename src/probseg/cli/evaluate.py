@@ -9,18 +9,29 @@ from probseg.cli.command import Command, add_file, add_names
 from probseg.cli.display import emit, print_table
 from probseg.cli.segmenting import MOST_SHOWN, report_failures
 from probseg.cohort.options import EvaluationOptions
-from probseg.io import write_table
+from probseg.errors import InputError
+from probseg.io import check_output, is_image, write_table
 
 
 def _arguments(parser: argparse.ArgumentParser) -> None:
     add_file(parser, "result", "A result folder, or labels from any tool: a file or a folder.", "RESULT")
     add_file(parser, "truth", "Labels, a folder of them named after their cases, or a case table.", "TRUTH")
     parser.add_argument("-o", "--output", type=Path, metavar="TABLE", help="Also write every row to this table.")
-    add_file(parser, "--mask", "Score only inside this mask.")
+    add_file(parser, "--mask", "Score only inside this mask: a file, or a folder or case table with one for each case.")
     add_names(parser)
 
 
+def _check_table(output: Path, *sources: Path) -> None:
+    """The tables that describe either side are inputs too, though the command does not name them."""
+    if is_image(output):
+        raise InputError(f"{output} is named as an image, but the scores are a table; give a name such as scores.csv.")
+    folders = [source if source.is_dir() else source.parent for source in sources]
+    check_output(output, [folder / name for folder in folders for name in ("cases.csv", "labels.tsv", "summary.csv")])
+
+
 def _evaluate(result: Path, truth: Path, output: Path | None = None, **options: Any) -> int:
+    if output:
+        _check_table(output, result, truth)
     scores = cohort.evaluate(result, truth, **options)
     cases = len({row["id"] for row in scores.rows})
     if output:

@@ -2,14 +2,16 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from probseg.cohort.inputs import Inputs, file_for, files_by_case
-from probseg.errors import InputError, ProbsegError
-from probseg.io import Case, cell_path, is_dicom_folder, source_files
+from probseg.cohort.inputs import Inputs
+from probseg.cohort.naming import ENDINGS, case_of, file_for, files_by_case
+from probseg.errors import InputError, ProbsegError, warn
+from probseg.io import Case, case_name, cell_path, is_dicom_folder, source_files
 from probseg.io.records import digest_of
 from probseg.io.stored import find_results, result_files, result_path
 
@@ -57,12 +59,13 @@ def gather_files(inputs: Inputs, names: Sequence[str], given: Mapping[str, Any])
             return results(value).get(case.id) or result_path(
                 value, None if listed or len(inputs.cases) == 1 else case.id
             )
-        if path := file_for(case.id, listing(value)):
+        if (path := file_for(case.id, listing(value, name))) and path.resolve() != Path(case.image).resolve():
             return path
         if is_dicom_folder(value) and not results(value) and (listed or len(inputs.cases) == 1):
             return value
         if name not in OPTIONAL or len(inputs.cases) == 1:
-            raise InputError(f"{value} has no {name} for {case.id}; name it after the case, as in {case.id}_mask.")
+            example = f"{case.id}_{name}" if name in ENDINGS else case.id
+            raise InputError(f"{value} has no {name} for {case.id}; name the file after the case, as in {example}.")
         return None
 
     arguments = {name: existing(name, given[name]) for name in names if given.get(name)}
@@ -75,7 +78,11 @@ def gather_files(inputs: Inputs, names: Sequence[str], given: Mapping[str, Any])
                 files[name] = value
         return files
 
-    return [files_of(case) for case in inputs.cases]
+    gathered = [files_of(case) for case in inputs.cases]
+    for name in arguments:
+        if gathered and not any(name in files for files in gathered):
+            warn(f"No file in {arguments[name].name} is named after one of the cases, so none has its {name}.")
+    return gathered
 
 
 def each_path(files: Files) -> Iterator[tuple[str, Path]]:
@@ -96,17 +103,33 @@ def digests(files: Files) -> dict[str, str]:
     return found
 
 
-def without_paths(message: str, case: str, files: Files) -> str:
+def _members(path: Path) -> list[Path]:
+    """The other files that a message about `path` may name."""
+    try:
+        return list(path.rglob("*")) if path.is_dir() else source_files(path)
+    except (InputError, OSError):
+        return []
+
+
+def without_paths(message: str, case: str, files: Files, output: Path | None = None) -> str:
     """A message fit for a report: folder and file names can identify a patient whom the case's id does not."""
-    for role, path in sorted(each_path(files), key=lambda item: -len(str(item[1]))):
-        shown = path.name if path.name.startswith(case) else f"<{role}>"
-        message = message.replace(str(path), shown).replace(f"{path.parent}{os.sep}", "").replace(path.name, shown)
-    return message
+    paths = dict(each_path(files))
+    shown = {f"{path.parent}{os.sep}": "" for path in paths.values()}
+    shown |= {str(output): "<output>"} if output else {}
+    for role, path in paths.items():
+        name = path.name if case in (case_name(path), case_of(path)) else f"<{role}>"
+        for each, word in [*((member, f"<a file of {role}>") for member in _members(path)), (path, name)]:
+            shown[str(each)] = word
+            if not each.name.isdigit() and each.name not in (role, *ENDINGS):  # those would match the sentence itself
+                shown[each.name] = word
+    found = sorted((text for text in shown if text in message), key=len, reverse=True)
+    whole = (re.escape(text) + r"(?!\w)" * (not text.endswith(os.sep)) for text in found)
+    return re.sub(rf"(?<![\w/])(?:{'|'.join(whole)})", lambda match: shown[match[0]], message) if found else message
 
 
-def reason_for(error: Exception, case: str, files: Files) -> str:
-    """Why a case failed, for its row."""
+def reason_for(error: Exception, case: str, files: Files, output: Path | None = None) -> str:
+    """Why a case failed, for its row, with no path to its files or to the `output` folder."""
     if isinstance(error, MemoryError):
         return "There was not enough memory; use fewer jobs or a larger machine."
     text = str(error) if isinstance(error, ProbsegError) else f"Unexpected {type(error).__name__}: {error}"
-    return without_paths(text, case, files)
+    return without_paths(text, case, files, output)

@@ -13,12 +13,13 @@ from probseg.cohort.case_files import existing, gather_files, reason_for
 from probseg.cohort.inputs import CaseSource, Inputs, find_cases
 from probseg.cohort.methods import METHODS
 from probseg.cohort.options import ClusterOptions, OutputOptions, SelectionOptions
-from probseg.cohort.summary import row_of, summarise_folder
-from probseg.cohort.task import Job, Task, attempt, load_model, perform, plan, record_failure
-from probseg.errors import InputError
+from probseg.cohort.summary import SUMMARIES, check_summaries, row_of, summarise_folder, way_of
+from probseg.cohort.task import Job, OccupiedError, Task, attempt, load_model, perform, plan, record_failure
+from probseg.errors import InputError, warn
 from probseg.io import FilePath, check_output, reading_options
 from probseg.io.paths import format_of
 from probseg.io.records import all_records, digest_of
+from probseg.io.results import writing_to
 from probseg.version import __version__
 
 BIDS_SUFFIXES = {"t1": "T1w", "t2": "T2w", "pd": "PDw"}
@@ -55,13 +56,12 @@ def _job(name: str, folder: Path, output: OutputOptions, arguments: Mapping[str,
     return Job(name, folder, options, reading, models, output, settings)
 
 
-def _check_folder(folder: Path, inputs: Inputs) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; give a folder for the results.")
+def _check_folder(folder: Path, inputs: Inputs, overwrite: bool) -> None:
     if inputs.kind == "bids":
         bids.check_derivatives_folder(folder)
-    for name in ("summary.csv", "report.html", "methods.txt"):
+    for name in SUMMARIES:
         check_output(folder / name, {case.table for case in inputs.cases if case.table})
+    check_summaries(folder, overwrite)
 
 
 def _plan_all(job: Job, inputs: Inputs, arguments: Mapping[str, Any]) -> tuple[list[Task], int]:
@@ -73,26 +73,33 @@ def _plan_all(job: Job, inputs: Inputs, arguments: Mapping[str, Any]) -> tuple[l
             raise InputError(f"{job.method} needs a {missing[0]} for {case.id}; give --{missing[0]}.")
     if "dicom-seg" in job.output.export and any(format_of(f["image"]) not in (None, "dicom") for f in gathered):
         raise InputError("DICOM SEG refers to a DICOM series, so it can be exported only for DICOM images.")
-    tasks, kept = [], 0
+    tasks, kept, refused = [], 0, {}
     for done, (case, files) in enumerate(zip(inputs.cases, gathered, strict=True), 1):
         place = case.extra["place"] if inputs.kind == "bids" else ""
         try:
             task = plan(job, case.id, place, files, inputs.kind != "table")
         except InputError as error:
-            if inputs.kind == "image":
+            if inputs.kind == "image" or isinstance(error, OccupiedError):
                 raise
-            record_failure(job.folder, case.id, reason_for(error, case.id, files))
+            refused[case.id] = reason_for(error, case.id, files, job.folder)
             continue
         tasks += [task] if task else []
         kept += task is None
         progress.step("Checking inputs", done, len(gathered))
+    for case_id, reason in refused.items():
+        record_failure(job.folder, case_id, reason)
     return tasks, kept
 
 
-def _perform_all(tasks: Sequence[Task]) -> None:
-    def lost(task: Task) -> None:
-        record_failure(task.job.folder, task.case, WORKER_DIED)
+def _perform_all(tasks: Sequence[Task], folder: Path) -> None:
+    """The summaries go first: if the run is killed, they would describe results that it has replaced."""
 
+    def lost(task: Task) -> None:
+        record_failure(folder, task.case, WORKER_DIED)
+
+    with writing_to(folder):
+        for name in SUMMARIES:
+            (folder / name).unlink(missing_ok=True)
     progress.step("Cases", 0, len(tasks))
     for done, _ in enumerate(distribute(attempt, tasks, lost), 1):
         progress.step("Cases", done, len(tasks))
@@ -113,7 +120,7 @@ def run(
 
     Args:
         method: The command's words: "brain segment", "texture predict", "texture search", "skin segment" or "walk".
-        source: An image, a DICOM folder, a folder of images, a BIDS data set, a case table, or `Case`s with paths.
+        source: An image, a DICOM folder, a folder of images, a BIDS data set, a case table, or paths or `Case`s.
         client: A Dask client to run on, in place of `jobs` or `scheduler`.
         threads: Threads for each case.
         **arguments: The method's files, as paths, and its options; and the fields of `ClusterOptions`,
@@ -125,18 +132,21 @@ def run(
     folder = Path(folder).expanduser().absolute()
     job = _job(method, folder, OutputOptions.take(arguments), arguments)
     suffix = BIDS_SUFFIXES.get(job.settings["options"].get("contrast"), "T1w") if method == "brain segment" else None
-    in_place = isinstance(source, str | Path) and Path(source).resolve() == folder.resolve()
-    outputs = {folder / name for record in all_records(folder).values() for name in record["files"]} if in_place else ()
-    inputs = find_cases(source, selection, suffix, outputs)
-    _check_folder(folder, inputs)
+    home = folder.resolve()
+    in_place = isinstance(source, str | Path) and Path(source).expanduser().resolve() == home
+    outputs = [home / name for record in all_records(folder).values() for name in record["files"]] if in_place else []
+    inputs = find_cases(source, selection, suffix, {home, *outputs})
+    _check_folder(folder, inputs, job.output.overwrite)
     tasks, kept = _plan_all(job, inputs, arguments)
     if tasks:
         with workers(cluster.jobs, cluster.scheduler, client, threads):
             if inputs.kind == "image":
                 list(distribute(perform, tasks))
             else:
-                _perform_all(tasks)
+                _perform_all(tasks, folder)
     stored = summarise_folder(folder)
+    if len({way_of(record) for record in stored.values() if record["status"] == "ok"}) > 1:
+        warn("The folder now mixes results of different options, models or versions; methods.txt lists them.")
     records = [stored[case.id] for case in inputs.cases]
     flags = {record["id"]: [flag["message"] for flag in record.get("flags", ())] for record in records}
     return Run([row_of(record) for record in records], flags, kept, folder / "report.html")

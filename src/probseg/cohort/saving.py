@@ -8,10 +8,10 @@ from typing import Any
 
 from probseg.cohort import bids
 from probseg.cohort.options import OutputOptions
-from probseg.cohort.summary import page_name, summarise_folder, thumbnail_name
+from probseg.cohort.summary import check_summaries, page_name, summarise_folder, thumbnail_name
 from probseg.errors import InputError
 from probseg.io import Case, FilePath, read_cases
-from probseg.io.records import Record, digest_of, read_record, record_path
+from probseg.io.records import Record, labels_changed, read_record, record_path
 from probseg.io.results import Content, write_result
 from probseg.report import case_page, thumbnail
 from probseg.segmentation import Segmentation
@@ -43,7 +43,7 @@ def was_edited(folder: Path, record: Record | None) -> bool:
     if not record or record["status"] != "ok":
         return False
     labels = folder / record["layout"]["labels"]
-    return labels.is_file() and bool(record["provenance"].get("edited") or digest_of(labels) != record["labels_digest"])
+    return labels.is_file() and bool(record["provenance"].get("edited") or labels_changed(folder, record))
 
 
 def store(
@@ -84,6 +84,7 @@ def save(result: Segmentation, folder: FilePath, case: str | None = None, **opti
     case = case or (result.image and result.image.name) or "case"
     read_cases([Case(case, result.labels)], ())
     earlier, output, run = read_record(record_path(folder, case)), OutputOptions.parse(options), {}
+    check_summaries(folder, output.overwrite)
     if earlier and earlier["status"] == "ok":
         if not output.overwrite:
             _check_replaceable(result, folder, earlier)

@@ -3,18 +3,40 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from probseg.cohort import bids
 from probseg.cohort.methods import METHODS
+from probseg.errors import InputError
 from probseg.io import write_table
-from probseg.io.records import Record, all_records, is_finished, write_text
+from probseg.io.records import Record, all_records, is_finished, labels_changed, record_path, write_text
 from probseg.io.results import writing_to
+from probseg.io.stored import load_result
 from probseg.report import cohort_page
 
-UNFINISHED = "Its files are incomplete; run it again."
+SUMMARIES = ("summary.csv", "report.html", "methods.txt")
+UNFINISHED = "Its files are incomplete; run it again (if it was edited, move its labels away first)."
+UNREADABLE = "Its labels were changed and cannot be read; mend them, or delete them and run it again."
+REPAINTED = {
+    "code": "edited",
+    "message": "Its labels were changed in another program. The volumes count the new labels; "
+    "the pictures and class maps are from before.",
+}
+
+
+def check_summaries(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder in which the summaries would replace files that probseg did not write."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; give a folder for the results.")
+    for name in SUMMARIES:
+        if not overwrite and (folder / name).exists() and not (folder / "records").is_dir():
+            raise InputError(
+                f"{folder / name} exists and is not part of an earlier result; "
+                "choose another output folder, or allow it with --overwrite."
+            )
 
 
 def page_name(case: str) -> str:
@@ -37,11 +59,14 @@ def row_of(record: Record) -> dict[str, Any]:
     return row | ({"edited": True} if record["provenance"].get("edited") else {})
 
 
-def methods_text(finished: Iterable[Record]) -> str:
+def way_of(record: Record) -> str:
+    """How a finished case was made, as JSON."""
+    return json.dumps([record["provenance"].get(key) for key in ("method", "version", "options", "model")])
+
+
+def methods_text(finished: Collection[Record]) -> str:
     """A paragraph for each distinct way in which the results were made, then the papers to cite."""
-    provenances = [record["provenance"] for record in finished]
-    keys = ("method", "version", "options", "model")
-    ways = Counter(json.dumps([provenance.get(key) for key in keys]) for provenance in provenances)
+    ways = Counter(map(way_of, finished))
     paragraphs, papers = [], set()
     for way, count in ways.most_common():
         name, version, options, model = json.loads(way)
@@ -54,7 +79,7 @@ def methods_text(finished: Iterable[Record]) -> str:
         )
         if method:
             papers.add(method.paper)
-    if edited := sum(bool(provenance.get("edited")) for provenance in provenances):
+    if edited := sum(bool(record["provenance"].get("edited")) for record in finished):
         paragraphs.append(f"{edited} of the results were then corrected interactively.")
     return "\n\n".join([*paragraphs, *(f"probseg extends the method of: {paper}" for paper in sorted(papers))])
 
@@ -73,17 +98,30 @@ def summarise_folder(folder: Path) -> dict[str, Record]:
             return _summarise(folder)
 
 
+def _as_on_disk(folder: Path, record: Record) -> Record:
+    """The record, unless its files say otherwise. Figures about labels that were since replaced are dropped."""
+    if record["status"] != "ok":
+        return record
+    if not is_finished(folder, record):
+        return record | {"status": "unfinished"}
+    try:
+        if not labels_changed(folder, record):
+            return record
+        volumes = replace(load_result(record_path(folder, record["id"])), fractions=None).volumes
+    except InputError:
+        return record | {"status": "unfinished", "reason": UNREADABLE}
+    changes = {"flags": [*record["flags"], REPAINTED], "provenance": record["provenance"] | {"edited": True}}
+    return record | changes | {"volumes": volumes, "measurements": {}, "confidence": None, "uncertainty": None}
+
+
 def _summarise(folder: Path) -> dict[str, Record]:
-    records = sorted(all_records(folder).values(), key=_natural_order)
-    finished = {record["id"]: record for record in records if is_finished(folder, record)}
-    for record in records:
-        if record["status"] == "ok" and record["id"] not in finished:
-            record["status"] = "unfinished"
+    records = sorted((_as_on_disk(folder, record) for record in all_records(folder).values()), key=_natural_order)
+    finished = {record["id"]: record for record in records if record["status"] == "ok"}
     rows = [row_of(record) for record in records]
     methods = methods_text(finished.values())
     write_table(rows, folder / "summary.csv", ("id", "status"))
     write_text(folder / "methods.txt", methods + "\n")
-    if len(rows) == len(finished) == 1:
+    if len(rows) == len(finished) == 1 and REPAINTED not in records[0]["flags"]:
         page = (folder / page_name(records[0]["id"])).read_text("utf-8")
     else:
         thumbnails = {case: (folder / thumbnail_name(case)).read_bytes() for case in finished}

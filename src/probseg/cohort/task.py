@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,6 +19,10 @@ from probseg.io import load_result, protecting, reading
 from probseg.io.records import failure_path, is_finished, read_record, record_path, write_record
 from probseg.segmentation import Flag
 from probseg.version import __version__
+
+
+class OccupiedError(InputError):
+    """The folder holds other work under a case's name. That stops a run, since no case is at fault."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,21 @@ def _short_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def _locations(image: Path, folder: Path) -> list[str]:
+    """Where an image is, in two ways: one outlasts moving the results, the other moving the whole study.
+
+    A link is not followed, since git-annex points it elsewhere when the content changes.
+    """
+    place = image.resolve() if image.is_dir() else image.parent.resolve() / image.name
+    ways = [str(place), os.path.relpath(place, folder.resolve()) if place.drive == folder.drive else str(place)]
+    return list(map(_short_digest, ways))
+
+
 def plan(job: Job, case: str, place: str, files: Files, named_by_file: bool) -> Task | None:
     """The task, or None if the folder has the case's result from the same inputs and settings, or an edited one."""
     inputs = digests(files)
     run = {"inputs": inputs, "key": _short_digest([inputs, job.settings, place])}
-    run["source"] = _short_digest(str(files["image"].resolve()))
+    run["locations"] = _locations(files["image"], job.folder)
     task = Task(job, case, place, files, run)
     try:
         earlier = read_record(record_path(job.folder, case))
@@ -64,15 +79,18 @@ def plan(job: Job, case: str, place: str, files: Files, named_by_file: bool) -> 
     if not earlier or earlier["status"] != "ok":
         return task
     same_image = earlier["run"].get("inputs", {}).get("image") == inputs["image"]
-    same_case = same_image or not named_by_file or earlier["run"].get("source") == run["source"]
+    same_place = not set(run["locations"]).isdisjoint(earlier["run"].get("locations", ()))
+    same_case = same_image or same_place or not named_by_file
     edited = was_edited(job.folder, earlier)
     if not (same_case and earlier["provenance"].get("method") == job.method) and (edited or not job.output.overwrite):
-        raise InputError(
+        raise OccupiedError(
             f"The output folder already holds the result of another image or method as {case!r}; choose another "
             f"folder, or give the cases ids in a table{'' if edited else ', or replace it with --overwrite'}."
         )
     if edited and not same_image:
-        raise InputError(f"The image of {case!r} has changed, but its result was edited; move that away to redo it.")
+        raise InputError(
+            f"The image of {case!r} has changed, but its result was edited; move its labels away to redo it."
+        )
     unchanged = earlier["run"].get("key") == run["key"] and is_finished(job.folder, earlier)
     if edited or (unchanged and not job.output.overwrite):
         failure_path(job.folder, case).unlink(missing_ok=True)
@@ -113,4 +131,4 @@ def attempt(task: Task) -> None:
     try:
         perform(task)
     except Exception as error:
-        record_failure(task.job.folder, task.case, reason_for(error, task.case, task.files))
+        record_failure(task.job.folder, task.case, reason_for(error, task.case, task.files, task.job.folder))

@@ -58,14 +58,24 @@ def all_records(folder: Path) -> dict[str, Record]:
 def _records_in(folder: Path) -> Iterator[Record]:
     for path in sorted(folder.glob("*.json")):
         try:
-            if not path.name.startswith(".partial-") and (record := read_record(path)):
+            if not path.name.startswith((".partial-", "._")) and (record := read_record(path)):
                 yield record
         except InputError as error:
-            yield {"id": path.stem, "status": "failed", "reason": str(error), "files": []}
+            yield {
+                "id": path.stem,
+                "status": "failed",
+                "reason": str(error).replace(str(path), "Its record"),
+                "files": [],
+            }
 
 
 def is_finished(folder: Path, record: Record | None) -> bool:
     return record is not None and record["status"] == "ok" and all((folder / f).is_file() for f in record["files"])
+
+
+def labels_changed(folder: Path, record: Record) -> bool:
+    """Whether another program has saved over a finished case's labels."""
+    return digest_of(folder / record["layout"]["labels"]) != record["labels_digest"]
 
 
 def digest_of(path: Path) -> str:

@@ -24,8 +24,9 @@ from probseg.space import Grid, Image, LabelMap
 Content = Image | LabelMap | Sequence[Mapping[str, Any]] | bytes
 
 
-def is_photograph(grid: Grid) -> bool:
-    return grid.ndim == 2 and grid.unit == "px"
+def _is_photograph(result: Segmentation) -> bool:
+    """A photograph stays one when it is given a scale."""
+    return result.grid.ndim == 2 and (result.grid.unit == "px" or result.provenance.get("method") == "skin segment")
 
 
 def _file_names(classes: Iterable[str]) -> dict[str, str]:
@@ -86,11 +87,12 @@ def _photograph_files(files: _Files, result: Segmentation, case: str) -> dict[st
         if not (binary and name == "background")
     }
     mask = f"masks/{case}_segmentation.{'png' if binary or max(classes, default=0) < 2**16 else 'tif'}"
-    return {"labels": files.add(mask, labels), "probabilities": probabilities, "fractions": None, "binary": binary}
+    layout = {"labels": files.add(mask, labels), "probabilities": probabilities, "fractions": None, "binary": binary}
+    return layout | ({"affine": grid.affine} if grid.unit == "mm" else {})  # a picture's file has no scale
 
 
 def _lay_out(result: Segmentation, case: str, stem: str) -> tuple[_Files, dict[str, Any]]:
-    files, photograph = _Files(), is_photograph(result.grid)
+    files, photograph = _Files(), _is_photograph(result)
     layout = _photograph_files(files, result, case) if photograph else _scan_files(files, result, stem)
     stem = f"maps/{case}" if photograph else stem
     layout["maps"] = {}

@@ -120,6 +120,8 @@ def _fraction_of_range(values: np.ndarray) -> np.ndarray:
 
 def _own_labels(folder: Path, record: Record) -> LabelMap:
     labels = replace(load_labels(folder / record["layout"]["labels"]), names=_names(record["names"]))
+    if "affine" in record["layout"]:
+        labels = replace(labels, grid=replace(labels.grid, affine=np.array(record["layout"]["affine"]), unit="mm"))
     if not record["layout"].get("binary"):
         return labels
     value = max(labels.names)
@@ -135,7 +137,8 @@ def _own(folder: Path, record: Record) -> Segmentation:
 
     def further(entry: Mapping[str, Any]) -> Image | LabelMap:
         path = folder / entry["file"]
-        return replace(load_labels(path), names=_names(entry["names"])) if entry["labels"] else load(path)
+        found: Any = replace(load_labels(path), names=_names(entry["names"])) if entry["labels"] else load(path)
+        return replace(found, grid=grid) if "affine" in layout and found.grid.shape == grid.shape else found
 
     probabilities = stack(layout["probabilities"])
     if layout.get("binary"):

@@ -10,6 +10,9 @@ from probseg.errors import InputError, warn
 from probseg.space import LabelMap
 
 MOST_CLASSES = 500
+MOST_UNKNOWN = 64
+WHITE = {255, 65535}
+"""Pictures store a mask's 1 as one of these."""
 
 
 def _each(**values: tuple[int, ...]) -> dict[int, str]:
@@ -79,6 +82,16 @@ def pair_classes(found: LabelMap, truth: LabelMap) -> list[Pair]:
     in_found, in_truth = _present(found), _present(truth)
     named = set(names) - {0}
     if len(in_found) <= 1 and len(in_truth) <= 1 and len(named) <= 1:
-        value = min(named or in_truth or in_found or {1})
+        value = min(named or in_truth - WHITE or in_found - WHITE or {1})
+        if len((in_found | in_truth) - WHITE) > 1:
+            warn(f"The result's only label, {min(in_found)}, is taken to mean the truth's only one, {min(in_truth)}.")
         return [Pair(names.get(value, str(value)), tuple(in_found), tuple(in_truth))]
+    if not _unnamed(found) and (unknown := sorted(in_truth - named)):
+        problem = (
+            f"The truth has values that are no class of the result, such as {unknown[0]}; "
+            "if it is a label map, name its values with --names or --truth-convention."
+        )
+        if len(unknown) > MOST_UNKNOWN:
+            raise InputError(problem)
+        warn(problem)
     return [Pair(names.get(value, str(value)), (value,), (value,)) for value in sorted(in_found | in_truth)]
