@@ -9,8 +9,10 @@ from playwright.sync_api import sync_playwright
 import probseg
 from probseg import Grid, Image, LabelMap, Segmentation
 from probseg.io import read_table
+from probseg.report.charts import histogram_chart
 from probseg.report.cohort_page import find_outliers
-from probseg.segmentation import Flag
+from probseg.report.planes import choose_planes
+from probseg.segmentation import Flag, Histogram
 from tests.cohort.examples import AFFINE, DISTANCE
 
 NAUGHTY = "<img src=x>"
@@ -65,6 +67,9 @@ def test_outlines_scroll_and_toggle(tmp_path, page):
     page.locator("canvas").first.hover()
     page.mouse.wheel(0, 100)
     page.wait_for_function("() => document.querySelector('input[type=range]').value == 1")
+    thin = len(outline(page, 1))
+    page.get_by_label("fill").check()
+    assert len(outline(page, 1)) > 5 * thin
     page.get_by_label(NAUGHTY).uncheck()
     assert outline(page) == outline(page, 2) == []
 
@@ -106,3 +111,18 @@ def test_outliers():
 def test_a_result_shows_itself_in_a_notebook():
     view = result(DISTANCE < 4)._repr_html_()
     assert "data:image/jpeg" in view and "&lt;img src=x&gt;" in view and "<script" not in view
+
+
+def test_a_thumbnail_closes_in_on_what_is_labelled():
+    mask = np.zeros((64, 64, 64), bool)
+    mask[8:56, 30:34, 30:34] = True
+    axial, _, sagittal = choose_planes(result(mask, np.eye(4)).labels, close_up=True)
+    assert axial.cut(mask, axial.best).shape == (32, 56) and axial.aspect == 56 / 32
+    assert sagittal.cut(mask, sagittal.best).sum() == 16
+
+
+def test_a_small_class_stays_visible_in_a_peaked_histogram():
+    counts = [100, *[0] * 30, 1]
+    chart = histogram_chart(Histogram("x", range(32), counts, {"a": counts, "b": counts}), result(DISTANCE < 4).labels)
+    (_, first, points), (_, second, _) = chart["curves"]
+    assert "square-root" in chart["title"] and float(points.rpartition(",")[2]) < 45 and first != second

@@ -1,6 +1,7 @@
 """Numbers as coordinates for the templates' SVG charts, in a box of 100 by 50."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,10 @@ from probseg.segmentation import Convergence, Histogram
 from probseg.space import LabelMap
 
 Colour = tuple[int, int, int]
-GREY: Colour = (130, 138, 150)
+NEUTRAL: tuple[Colour, ...] = ((130, 138, 150), (176, 112, 72), (132, 94, 194))
+"""For curves that are no class of the result."""
+PEAKED = 10
+"""A histogram whose highest bin is this many times its mean would hide its smaller classes on a linear scale."""
 
 
 def _chart(title: str, x: Any, curves: Sequence[tuple[str, Colour, Any]], area: Any = None) -> dict[str, Any]:
@@ -26,7 +30,7 @@ def _chart(title: str, x: Any, curves: Sequence[tuple[str, Colour, Any]], area: 
     return {
         "title": title,
         "x": (float(x[0]), float(x[-1])),
-        "y": (float(low), float(high)) if area is None else None,
+        "y": (float(curves[0][2][0]), float(curves[0][2][-1])) if area is None else None,
         "area": None if area is None else f"0,50 {points(area)} 100,50",
         "curves": [(name, colour, points(y)) for name, colour, y in curves],
     }
@@ -34,8 +38,11 @@ def _chart(title: str, x: Any, curves: Sequence[tuple[str, Colour, Any]], area: 
 
 def histogram_chart(histogram: Histogram, labels: LabelMap) -> dict[str, Any]:
     colours = {name: label_colour(value) for value, name in labels.names.items() if value != 0}
-    curves = [(name, colours.get(name, GREY), fitted) for name, fitted in histogram.fitted.items()]
-    return _chart(f"Histogram of {histogram.quantity}, and the fit", histogram.centres, curves, histogram.observed)
+    peaked, spare = np.max(histogram.observed) > PEAKED * np.mean(histogram.observed), cycle(NEUTRAL)
+    scale: Any = np.sqrt if peaked else np.asarray
+    curves = [(name, colours.get(name) or next(spare), scale(fitted)) for name, fitted in histogram.fitted.items()]
+    title = f"Histogram of {histogram.quantity}, and the fit{' (square-root scale)' * bool(peaked)}"
+    return _chart(title, histogram.centres, curves, scale(histogram.observed))
 
 
 def convergence_chart(convergence: Convergence) -> dict[str, Any]:

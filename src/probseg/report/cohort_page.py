@@ -1,7 +1,9 @@
 """Many cases, the doubtful ones first."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -59,6 +61,7 @@ def cohort_page(
     cases = [
         {
             "row": row,
+            "page": f"reports/{quote(os.fsencode(row['id']))}.html",
             "flags": flags.get(row["id"], []),
             "odd": outliers.get(row["id"], []),
             "picture": data_url(thumbnails[row["id"]]) if row["id"] in thumbnails else None,

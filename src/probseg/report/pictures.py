@@ -16,9 +16,9 @@ from probseg.space import Image, LabelMap
 HEAT = np.array([(20, 14, 54), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
 
-def encode(pixels: np.ndarray, kind: str = "jpeg") -> bytes:
+def encode(pixels: np.ndarray, kind: str = "jpeg", **options: Any) -> bytes:
     buffer = BytesIO()
-    Picture.fromarray(np.ascontiguousarray(pixels)).save(buffer, kind, quality=80, compress_level=1)
+    Picture.fromarray(np.ascontiguousarray(pixels)).save(buffer, kind, quality=80, compress_level=1, **options)
     return buffer.getvalue()
 
 
@@ -78,7 +78,7 @@ def thumbnail(result: Segmentation, height: int = 130) -> bytes:
     """The best slice of each plane with outlines, side by side, as a JPEG."""
     shade, labels = backdrop(result), upright(result.labels)[0]
     panels = []
-    for plane in choose_planes(result.labels):
+    for plane in choose_planes(result.labels, close_up=True):
         size = (int(np.clip(round(height * plane.aspect), 1, 3 * height)), height)
         panel = np.array(_resized(shade(plane, plane.best), size, Picture.Resampling.BILINEAR).convert("RGB"))
         values = np.asarray(_resized(plane.cut(labels, plane.best).astype("i4"), size, Picture.Resampling.NEAREST))
@@ -88,7 +88,7 @@ def thumbnail(result: Segmentation, height: int = 130) -> bytes:
         for value in class_values(result.labels):
             panel[border & (values == value)] = label_colour(value)
         panels.append(panel)
-    return encode(np.concatenate(panels, axis=1))
+    return encode(np.concatenate(panels, axis=1), subsampling=0)  # the default would wash out thin lines
 
 
 def map_figure(value: Image | LabelMap, plane: Plane) -> dict[str, Any]:

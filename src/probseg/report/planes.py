@@ -15,7 +15,7 @@ ANATOMY = {2: ("Axial", "L", "R"), 1: ("Coronal", "L", "R"), 0: ("Sagittal", "P"
 class Plane:
     """Slices across `axis` (None for a 2-D image), with the sides' letters and the true width over height.
 
-    `best` is the position to show first.
+    `best` is the position to show first, and `window` the part of each slice that is shown.
     """
 
     axis: int | None
@@ -25,11 +25,12 @@ class Plane:
     title: str = ""
     left: str = ""
     right: str = ""
+    window: tuple[slice, ...] = (slice(None), slice(None))
 
     def cut(self, data: np.ndarray, position: int) -> np.ndarray:
         """One slice of upright data as rows on a screen, thinned to a size worth showing."""
         if self.axis is not None:
-            data = data[(slice(None),) * self.axis + (position,)].swapaxes(0, 1)[::-1]
+            data = data[(slice(None),) * self.axis + (position,)][self.window].swapaxes(0, 1)[::-1]
         longest = LONGEST_SIDE[2 if self.axis is None else 3]
         return data[:: -(-data.shape[0] // longest), :: -(-data.shape[1] // longest)]
 
@@ -53,7 +54,13 @@ def _most_telling(data: np.ndarray, axis: int, positions: list[int], classes: li
     return positions[int(shown.argmax()) if shown.any() else len(positions) // 2]
 
 
-def choose_planes(labels: LabelMap) -> list[Plane]:
+def _around(part: slice, length: int) -> slice:
+    """`part` with a margin, and at least half of `length`, so that a small class is seen in its place."""
+    margin = max(length // 16, (length // 2 - part.stop + part.start + 1) // 2)
+    return slice(max(part.start - margin, 0), min(part.stop + margin, length))
+
+
+def choose_planes(labels: LabelMap, close_up: bool = False) -> list[Plane]:
     """Three planes whose slices span what is labelled, or the one plane of a 2-D image."""
     data, grid = upright(labels)
     extent = grid.spacing * grid.shape
@@ -61,11 +68,15 @@ def choose_planes(labels: LabelMap) -> list[Plane]:
         return [Plane(None, (0,), 0, extent[1] / extent[0])]
     labelled = data != 0
     box = bounding_box(labelled) if labelled.any() else tuple(slice(0, length) for length in grid.shape)
-    planes = []
+    view = [
+        _around(part, length) if close_up else slice(0, length) for part, length in zip(box, grid.shape, strict=True)
+    ]
+    extent, planes = grid.spacing * [part.stop - part.start for part in view], []
     for axis, anatomy in ANATOMY.items():
         positions = np.unique(np.linspace(box[axis].start, box[axis].stop - 1, MOST_SLICES).round().astype(int))
         width, height = np.delete(extent, axis)
         words = anatomy if grid.unit == "mm" else (f"Across axis {axis}", "", "")
         best = _most_telling(data, axis, positions.tolist(), class_values(labels))
-        planes.append(Plane(axis, tuple(positions.tolist()), best, width / height, *words))
+        window = (*view[:axis], *view[axis + 1 :])
+        planes.append(Plane(axis, tuple(positions.tolist()), best, width / height, *words, window))
     return planes

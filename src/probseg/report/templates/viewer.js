@@ -1,4 +1,4 @@
-const toggles = [...document.querySelectorAll(".outline")];
+const toggles = [...document.querySelectorAll(".outline")], fill = document.getElementById("fill");
 
 function show(figure, bare) {
   const [picture, classes] = figure.querySelectorAll("img");
@@ -17,7 +17,9 @@ function show(figure, bare) {
   const steps = [-4, 4, -4 * width, 4 * width];
   for (let at = 0; at < number.length; at += 4) {
     const colour = colours[number[at]];
-    if (colour && steps.some((step) => number[at + step] !== number[at])) pixels.data.set(colour, at);
+    if (!colour) continue;
+    if (fill.checked) pixels.data.set(colour.map((part, index) => 0.45 * part + 0.55 * pixels.data[at + index]), at);
+    else if (steps.some((step) => number[at + step] !== number[at])) pixels.data.set(colour, at);
   }
   pen.putImageData(pixels, 0, 0);
 }
@@ -25,7 +27,7 @@ function show(figure, bare) {
 addEventListener("load", () => {
   for (const figure of document.querySelectorAll(".plane")) {
     const slider = figure.querySelector("input"), canvas = figure.querySelector("canvas"), redraw = () => show(figure);
-    for (const control of [slider, ...toggles]) control.addEventListener("input", redraw);
+    for (const control of [slider, fill, ...toggles]) control.addEventListener("input", redraw);
     addEventListener("resize", redraw);
     canvas.onpointerdown = () => show(figure, true);
     canvas.onpointerup = canvas.onpointerleave = redraw;
