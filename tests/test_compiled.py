@@ -19,3 +19,14 @@ def test_processes_that_start_together_compile_once(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     started = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) for _ in range(3)]
     assert sorted(process.communicate()[0].strip() for process in started) == ["42 0", "42 0", "42 1"]
+
+
+def test_a_change_in_an_imported_kernel_is_compiled_in(tmp_path):
+    (tmp_path / "package").mkdir()
+    header = "from probseg.compiled import kernel\n"
+    outer = "from package.inner import number\n@kernel\ndef outer():\n    return number()\nprint(outer())\n"
+    (tmp_path / "package/outer.py").write_text(header + outer)
+    for number in ("1", "22"):
+        (tmp_path / "package/inner.py").write_text(f"{header}@kernel\ndef number():\n    return {number}\n")
+        command = [sys.executable, "-c", "import package.outer"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == number

@@ -1,8 +1,11 @@
 """The one way that probseg compiles a function."""
 
+import hashlib
 import logging
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -18,11 +21,25 @@ PATIENCE_SECONDS = 120
 _log = logging.getLogger("probseg")
 
 
+@cache
+def _stamp(source: Path, package: str) -> str:
+    """A digest of a file and of the neighbours that it imports from, whose kernels and constants get compiled in.
+
+    Numba watches only the file itself, and would go on running old code after an update of the others.
+    """
+    text = source.read_text("utf-8")
+    imported = re.findall(rf"^from {re.escape(package)}\.(\w+) import", text, re.MULTILINE)
+    neighbours = [path for name in imported if (path := source.with_name(f"{name}.py")).is_file()]
+    return hashlib.sha256("".join([text, *(_stamp(path, package) for path in neighbours)]).encode()).hexdigest()
+
+
 class _SharedCache(FunctionCache):
     """Numba's cache, with a lock: of the processes that miss together, one compiles and the others load its work."""
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
+        source, package = Path(function.__code__.co_filename), function.__module__.rpartition(".")[0]
+        self._cache_file._source_stamp = _stamp(source, package)
         self._lock_path = Path(self.cache_path) / f"{function.__module__}.{function.__name__}.lock"
         self.turn = ExitStack()
 
@@ -44,14 +61,14 @@ class _SharedCache(FunctionCache):
 def _cache_on_disk(dispatcher: Any) -> None:
     """Beside the source, or if that is read-only in the user's cache folder, or in NUMBA_CACHE_DIR."""
     try:
-        cache = dispatcher._cache = _SharedCache(dispatcher.py_func)
+        shared = dispatcher._cache = _SharedCache(dispatcher.py_func)
     except RuntimeError:
         _log.info("no folder can be written to keep compiled code in; set NUMBA_CACHE_DIR to compile only once.")
         return
     load_or_compile = dispatcher.compile
 
     def compile_in_turn(signature: Any) -> Any:
-        with global_compiler_lock, cache.turn:
+        with global_compiler_lock, shared.turn:
             return load_or_compile(signature)
 
     dispatcher.compile = compile_in_turn
