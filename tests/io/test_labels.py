@@ -146,3 +146,11 @@ def test_stored_names_decide_the_values():
 )
 def test_only_known_extensions_count(name, case, listed):
     assert (io.case_name(name), io.is_image(name)) == (case, listed)
+
+
+def test_black_strokes_on_a_clear_layer_are_not_dropped(tmp_path):
+    layer = np.zeros((20, 20, 4), "u1")
+    layer[2], layer[10] = (0, 0, 0, 255), (255, 0, 0, 255)
+    PIL.Image.fromarray(layer).save(tmp_path / "strokes.png")
+    with pytest.raises(InputError, match="repaint the black"):
+        probseg.load_labels(tmp_path / "strokes.png")

@@ -83,6 +83,11 @@ def _one_channel(image: Image, what: str) -> np.ndarray:
         if not shown.all():  # painted on a clear layer, where black is a colour too
             if not data[shown].any():
                 return shown
+            if 0 < np.count_nonzero(shown & ~data.any(-1)) < np.count_nonzero(~shown):
+                raise InputError(
+                    f"The {what} has black beside other colours on a clear layer, and black also means no label; "
+                    "repaint the black in another colour."
+                )
             data = data * shown[..., None]
     if (data == data[..., :1]).all():
         return data[..., 0]
@@ -102,7 +107,7 @@ def _whole(data: np.ndarray, what: str) -> np.ndarray:
     if data.dtype.kind != "f":
         return data
     rounded = np.rint(data)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         wrong = ~(np.abs(data - rounded) <= ROUNDING) | (np.abs(rounded) >= 2**31)
     if wrong.any():
         raise InputError(

@@ -37,7 +37,10 @@ class Grid:
     @classmethod
     def regular(cls, shape: Sequence[int], spacing: Sequence[float] | float | None = None) -> "Grid":
         """An axis-aligned grid at the origin: in millimetres if `spacing` is given, else in pixels."""
-        steps = np.asarray(1.0 if spacing is None else spacing, float).ravel()
+        try:
+            steps = np.asarray(1.0 if spacing is None else spacing, float).ravel()
+        except (TypeError, ValueError):
+            steps = np.empty(0)
         if steps.size not in (1, len(shape)) or not (steps > 0).all():
             raise InputError(f"The spacing must be one positive number per axis ({len(shape)}), not {spacing}.")
         diagonal = np.ones(4)
