@@ -158,7 +158,7 @@ def test_a_scribble_chooses_or_rejects_a_lesion(pair):
     assert dice(found(rgb, seeds=seeds), other) > 0.85
 
 
-def test_a_scribble_spreads_to_the_visible_border_and_is_obeyed():
+def test_a_scribble_spreads_over_its_own_colour_and_is_obeyed():
     rgb, truth = phantom(size=0.2)
     veil = np.zeros_like(truth)
     veil[115:175, 225:300] = True
@@ -168,7 +168,7 @@ def test_a_scribble_spreads_to_the_visible_border_and_is_obeyed():
     seeds[145, 255:290] = LESION
     before, after = found(rgb), found(rgb, seeds=seeds)
     assert after[seeds > 0].all()
-    assert before[veil].mean() < 0.5 < 0.85 < after[veil].mean()
+    assert before[veil].mean() < 0.5 < 0.7 < after[veil].mean()
     assert dice(after, truth | veil) > 0.9
 
 

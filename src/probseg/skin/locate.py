@@ -118,10 +118,10 @@ def locate(
     """
     shape = rgb.shape[:2]
     whole = np.array([(0, 0), shape], float)
-    for share in (np.inf, 0.5):  # a tiny lesion may show only in the middle, enlarged
+    for share, peak in ((np.inf, 0), (0.5, 0.9)):  # a tiny lesion may show only in the middle, enlarged
         window = _around(whole, share, shape)
         first = _opinions(classify, rgb[window]).mean(axis=0)
         region = _candidate(first, marked, None if ruled_out is None else ruled_out[window])
-        if region.any():
+        if region.any() and first.max() >= peak:
             return _widened(classify, rgb, _box(region, window), marked)
     return _close_look(classify, rgb, whole)

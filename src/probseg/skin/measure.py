@@ -39,7 +39,7 @@ def _asymmetry(cover: np.ndarray) -> float:
     return float(np.mean([1 - np.minimum(cover, image).sum() / moments["m00"] for image in images]))
 
 
-def _colour(rgb: np.ndarray, inside: np.ndarray) -> dict[str, float]:
+def colour_measures(rgb: np.ndarray, inside: np.ndarray) -> dict[str, float]:
     """Differences in CIELAB: between lesion and skin, within the lesion, and across the border."""
     lab = cv2.cvtColor(cv2.medianBlur(rgb, 3) * np.float32(1 / 255), cv2.COLOR_RGB2Lab)
     depth, height = distance_from(~inside), distance_from(inside)
@@ -95,6 +95,6 @@ def measure(rgb: np.ndarray, mask: np.ndarray, grid: Grid) -> dict[str, float | 
         f"perimeter_{grid.unit}": perimeter,
         "asymmetry": _asymmetry(cover.astype(np.float32)),
         "border_irregularity": max(1.0, perimeter**2 / (4 * np.pi * area)),
-        **_colour(resized(rgb[box], shape), cover > cover.max() // 2),
+        **colour_measures(resized(rgb[box], shape), cover > cover.max() // 2),
         "cut_by_frame": _is_cut(rgb, borders),
     }

@@ -8,7 +8,7 @@ import numpy as np
 from probseg.io import FilePath, Source
 from probseg.segmentation import Convergence, Flag, Segmentation, provenance, training_flags
 from probseg.skin.locate import Look, locate
-from probseg.skin.measure import measure
+from probseg.skin.measure import colour_measures, measure
 from probseg.skin.model import Model, load_model
 from probseg.skin.options import SegmentOptions
 from probseg.skin.photograph import eight_bit, read_photograph
@@ -19,7 +19,7 @@ from probseg.skin.views import resized
 from probseg.space import Image, LabelMap
 
 NAMES = {0: "background", 1: "lesion"}
-LOW_CONFIDENCE = 0.8
+LOW_CONFIDENCE = 0.85
 
 
 def _one_lesion(probability: np.ndarray, marks: np.ndarray | None) -> np.ndarray:
@@ -32,11 +32,20 @@ def _one_lesion(probability: np.ndarray, marks: np.ndarray | None) -> np.ndarray
 
 
 def _confidence(look: Look, region: np.ndarray) -> float:
-    """The Dice that the views expect for `region`; where it is empty, how sure they are that there is no lesion."""
+    """The Dice that the views expect for `region`. An empty one scores 0, so that a missed lesion is reviewed first."""
     if not region.any():
-        return float(1 - look.probability.max())
+        return 0.0
     shared = look.opinions[:, region].sum(axis=1, dtype=float)
     return float(np.mean(2 * shared / (look.opinions.sum(axis=(1, 2), dtype=float) + region.sum())))
+
+
+def _is_mere_skin(look: Look, region: np.ndarray) -> bool:
+    """Whether a region is both too faint and too doubtful for a lesion: the fainter, the surer the views must be."""
+    if not region.any():
+        return False
+    # Contrast is judged as on light skin, since all differences in CIELAB shrink on dark skin or in dim light.
+    lightened = cv2.convertScaleAbs(look.rgb, alpha=max(1.0, 190 / (float(np.median(look.rgb[..., 0])) + 1)))
+    return _confidence(look, region) + colour_measures(lightened, region).get("contrast", np.inf) / 30 < 0.87
 
 
 def _full_size(
@@ -97,6 +106,8 @@ def segment(
         walked = walk(look.rgb, probability, placed)
         probability, convergence = walked.probabilities.data[..., 0], walked.convergence
     probability = _one_lesion(probability, marks.get(LESION))
+    if not marks and _is_mere_skin(look, probability > 0.5):
+        probability = np.minimum(probability, 0.49)
 
     mask, planes = _full_size(probability, look, grid.shape, strokes)
     seed_map = np.full(grid.shape, SKIN, np.uint8)
