@@ -1,3 +1,4 @@
+import argparse
 import json
 import os
 import pty
@@ -7,7 +8,10 @@ import sys
 import pytest
 
 from probseg.cli import main
+from probseg.cli.brain import SEGMENT
 from probseg.cli.entry import COMMANDS
+from probseg.cli.evaluate import EVALUATE
+from probseg.cli.flags import settings_for
 from tests.cohort.examples import DISTANCE, ball, cohort, truth, write
 
 
@@ -41,6 +45,7 @@ def test_the_overview_imports_nothing_heavy():
         ("in/a.nii.gz", ["--mask", "other.nii.gz"], "outside the image"),
         ("in/a.nii.gz", ["--tolerance", "7"], "tolerance cannot be '7'"),
         ("in/a.nii.gz", ["--threads", "0"], "threads cannot be"),
+        ("in/a.nii.gz", ["--mask", ""], "argument is empty"),
         ("in/a.nii.gz", ["--nonsense"], "--help"),
         ("in/a.nii.gz", ["--part", "3", "2"], "no part 3 of 2"),
         ("in", ["--participant-label", "01"], "needs a BIDS"),
@@ -75,10 +80,24 @@ def test_settings_come_from_the_file_then_its_section_then_flags(tmp_path, walk,
     record = json.loads((tmp_path / "out/records/a.json").read_text())
     assert record["provenance"]["options"].items() >= {"sigma": 5, "tolerance": 0.01, "prior_weight": 3}.items()
     assert "mask" in record["run"]["inputs"]
-    for text, cause in [("sigmaa = 1", "did you mean sigma"), ("[wolk]\nsigma = 1", "no such command")]:
+    for text, cause in [
+        ("sigmaa = 1", "did you mean sigma"),
+        ("[wolk]\nsigma = 1", "no such command"),
+        ('mask = ""', "nothing"),
+    ]:
         settings.write_text(text)
         assert walk("--config", str(settings)) == 2
         assert cause in capsys.readouterr().err
+
+
+def test_a_settings_file_finds_names_and_priors_beside_itself(tmp_path):
+    settings = tmp_path / "settings.toml"
+    settings.write_text('[evaluate]\nnames = "labels.tsv"\n[brain.segment]\npriors = ["GM=gm.nii"]\n')
+    found = {}
+    for name, command in (("evaluate", EVALUATE), ("brain segment", SEGMENT)):
+        command.add_to(parser := argparse.ArgumentParser())
+        found |= settings_for(parser, name, settings)
+    assert found == {"names": [tmp_path / "labels.tsv"], "priors": [f"GM={tmp_path / 'gm.nii'}"]}
 
 
 def test_evaluate_prints_and_writes_scores(tmp_path, walk, capsys):

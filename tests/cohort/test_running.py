@@ -45,6 +45,22 @@ def test_only_what_changed_is_redone(tmp_path, walk, monkeypatch):
     assert "A worker has probseg" in walk(tolerance=1e-4).failed[0]["reason"]
 
 
+def test_a_retrained_shipped_model_counts_as_a_change(tmp_path, walk, monkeypatch):
+    assert running._shipped_models(running.METHODS["skin segment"])
+    monkeypatch.setattr(running, "_shipped_models", lambda _: [tmp_path / "shipped.model"])
+    for content, kept in (("old", 0), ("old", 3), ("new", 0)):
+        (tmp_path / "shipped.model").write_text(content)
+        assert walk().kept == kept
+
+
+def test_a_run_killed_as_a_case_finished_is_tidied_by_the_next(tmp_path, walk, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "rmtree", Mock())
+        walk()
+    assert list((tmp_path / "out").glob(".partial*"))
+    assert walk().kept == 3 and not list((tmp_path / "out").rglob(".partial*"))
+
+
 def test_a_failure_keeps_the_earlier_result_but_says_so(tmp_path, walk):
     walk()
     good = (tmp_path / "in/a.nii.gz").read_bytes()

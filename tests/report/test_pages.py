@@ -104,7 +104,7 @@ def test_the_cohort_page_sorts_marks_and_keeps_text_as_text(tmp_path, page):
 
 def test_outliers():
     volumes = [600, 610, 590, 620, 580, 605, 595, 615, 300]
-    rows = [{"id": str(index), "volume_GM_ml": volume, "count": 1} for index, volume in enumerate(volumes)]
+    rows = [{"id": str(index), "volume_GM_ml": size, "copy": size, "count": 1} for index, size in enumerate(volumes)]
     assert find_outliers(rows) == {"8": ["volume_GM_ml"]}
 
 

@@ -53,6 +53,8 @@ class Command:
 
     def execute(self, name: str, parser: argparse.ArgumentParser, words: Sequence[str]) -> int:
         self.add_to(parser)
+        if "" in words:  # as a path, an unset shell variable would mean the current folder
+            parser.error("an argument is empty")
         values = vars(parser.parse_args(words))
         if config := values.pop("config", None):
             values = settings_for(parser, name, config) | values

@@ -53,6 +53,16 @@ def _for_command(path: Path, settings: Mapping[str, Any], command: str, section:
     return chosen
 
 
+def _from_folder(folder: Path, value: Any, action: argparse.Action) -> Any:
+    """`value`, with any path in it starting at `folder`."""
+    if action.type is Path or (action.dest == "names" and "=" not in str(value)):
+        return folder / Path(str(value)).expanduser()
+    if action.metavar == "NAME=FILE" and "=" in str(value):
+        name, _, file = str(value).partition("=")
+        return f"{name}={folder / Path(file).expanduser()}"
+    return value
+
+
 def settings_for(parser: argparse.ArgumentParser, command: str, path: Path) -> dict[str, Any]:
     """A settings file's values, as its flags would give them. Paths are relative to the file."""
     flags = [action for action in parser._actions if action.option_strings and action.dest not in ("help", "config")]
@@ -66,7 +76,8 @@ def settings_for(parser: argparse.ArgumentParser, command: str, path: Path) -> d
             raise InputError(f"{path} sets {key}, which is not an option of {command}; {remedy}")
         many = action.nargs == "+" or isinstance(action, argparse._AppendAction)
         given = value if isinstance(value, list) else [value]
-        if action.type is Path:
-            given = [path.parent / Path(str(each)).expanduser() for each in given]
+        if "" in given:
+            raise InputError(f"{path} sets {key} to nothing; give it a value, or remove it.")
+        given = [_from_folder(path.parent, each, action) for each in given]
         values[action.dest] = given if many or len(given) != 1 else given[0]
     return values

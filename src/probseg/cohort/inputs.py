@@ -49,7 +49,7 @@ def _folder_cases(folder: Path, outputs: Collection[Path]) -> list[Case]:
     if not (images := _without_companions(paths)):
         return _subfolder_cases(folder)
     if left := len(paths) - len(images):
-        warn(f"Left out files that are named as masks or labels ({left}); to use them, give --mask or a case table.")
+        warn(f"Left out as cases: files named as masks or labels ({left}), which --mask or a case table can pair.")
     seen: dict[str, Path] = {}
     for path in images:
         if (first := seen.setdefault(case_name(path).casefold(), path)) != path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -11,7 +12,7 @@ from probseg.cluster import WORKER_DIED, distribute, workers
 from probseg.cohort import bids
 from probseg.cohort.case_files import existing, gather_files, reason_for
 from probseg.cohort.inputs import CaseSource, Inputs, find_cases
-from probseg.cohort.methods import METHODS
+from probseg.cohort.methods import METHODS, Method
 from probseg.cohort.options import ClusterOptions, OutputOptions, SelectionOptions
 from probseg.cohort.summary import SUMMARIES, check_summaries, row_of, summarise_folder, way_of
 from probseg.cohort.task import Job, OccupiedError, Task, attempt, load_model, perform, plan, record_failure
@@ -39,6 +40,11 @@ class Run:
         return [row for row in self.rows if row["status"] != "ok"]
 
 
+def _shipped_models(method: Method) -> list[Path]:
+    """Those in the method's package, which can be trained again without the version changing."""
+    return sorted(Path(str(resources.files(method.function.partition(":")[0]))).glob("*.model"))
+
+
 def _job(name: str, folder: Path, output: OutputOptions, arguments: Mapping[str, Any]) -> Job:
     """Options and models are checked here, once, so that a wrong one stops the run rather than failing every case."""
     method = METHODS[name]
@@ -53,6 +59,7 @@ def _job(name: str, folder: Path, output: OutputOptions, arguments: Mapping[str,
     reading = dict(reading_options())
     settings = {"version": __version__, "method": name, "options": parsed.model_dump(mode="json"), "reading": reading}
     settings |= {"models": {key: digest for key, (_, digest) in models.items()}, "export": sorted(output.export)}
+    settings["shipped"] = [digest_of(path) for path in _shipped_models(method) if not models]
     return Job(name, folder, options, reading, models, output, settings)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from probseg.cohort.saving import store, was_edited
 from probseg.errors import InputError, collect_warnings
 from probseg.io import load_result, protecting, reading
 from probseg.io.records import failure_path, is_finished, read_record, record_path, write_record
+from probseg.io.results import stage_of
 from probseg.segmentation import Flag
 from probseg.version import __version__
 
@@ -94,6 +96,8 @@ def plan(job: Job, case: str, place: str, files: Files, named_by_file: bool) -> 
     unchanged = earlier["run"].get("key") == run["key"] and is_finished(job.folder, earlier)
     if edited or (unchanged and not job.output.overwrite):
         failure_path(job.folder, case).unlink(missing_ok=True)
+        with suppress(OSError):  # a run that was killed just as the case finished leaves it, empty
+            stage_of(job.folder, case).rmdir()
         return None
     return task
 

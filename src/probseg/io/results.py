@@ -158,6 +158,17 @@ def writing_to(folder: Path) -> Iterator[None]:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}. Choose another place.") from error
 
 
+def stage_of(folder: Path, case: str) -> Path:
+    """Where a case's files are written first, and so all that a killed run can leave behind."""
+    return folder / f".partial-{hashlib.sha256(case.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def _put_record(record: Record, stage: Path, path: Path) -> None:
+    write_record(stage / "record.json", record)
+    path.parent.mkdir(exist_ok=True)
+    (stage / "record.json").replace(path)
+
+
 def write_result(
     result: Segmentation,
     folder: Path,
@@ -178,7 +189,7 @@ def write_result(
     path = record_path(folder, case)
     earlier = read_record(path)
     _check_places(folder, files, earlier, overwrite, result.grid)
-    stage = folder / f".partial-{hashlib.sha256(case.encode(errors='replace')).hexdigest()[:12]}"
+    stage = stage_of(folder, case)
     order = sorted(files, key=lambda name: name == layout["labels"])
     staged = {name: stage / f"{index}{ending(name) or Path(name).suffix}" for index, name in enumerate(order)}
     record = {"id": case, "status": "ok", "files": order, "place": place, "layout": layout, **_describe(result)}
@@ -188,13 +199,13 @@ def write_result(
             map_threads(lambda name: _write(files[name], staged[name]), order, "Writing")
             record |= {"labels_digest": digest_of(staged[layout["labels"]]), "run": dict(run or {})}
             old = earlier["files"] if earlier else []
-            write_record(path, {"id": case, "status": "unfinished", "files": [*order, *old]})
+            _put_record({"id": case, "status": "unfinished", "files": [*order, *old]}, stage, path)
             for name in reversed(old):
                 (folder / name).unlink(missing_ok=True)
             for name in order:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 staged[name].replace(folder / name)
-            write_record(path, record)
+            _put_record(record, stage, path)
             failure_path(folder, case).unlink(missing_ok=True)
     finally:
         shutil.rmtree(stage, ignore_errors=True)

@@ -20,13 +20,17 @@ FEWEST_FOR_OUTLIERS = 8
 
 
 def _columns(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
-    """Each numeric column's finite values, by case."""
+    """Each numeric column's finite values, by case, unless it is constant or repeats another."""
     columns: dict[str, dict[str, float]] = {}
     for row in rows:
         for name, value in row.items():
             if type(value) in (int, float) and np.isfinite(value):
                 columns.setdefault(name, {})[row["id"]] = value
-    return {name: values for name, values in columns.items() if len(set(values.values())) > 1}
+    distinct: dict[str, dict[str, float]] = {}
+    for name, values in columns.items():
+        if len(set(values.values())) > 1 and values not in distinct.values():
+            distinct[name] = values
+    return distinct
 
 
 def find_outliers(rows: Sequence[Row]) -> dict[str, list[str]]:
