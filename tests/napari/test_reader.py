@@ -30,6 +30,13 @@ def test_the_manifest_offers_every_format(viewer):
         assert any(fnmatch(f"a{ending}", pattern) for pattern in reader.filename_patterns), ending
 
 
+def test_arrows_on_the_canvas_name_the_patients_left(viewer, tmp_path):
+    write_image(marked_scan(), tmp_path / "scan.nii.gz")
+    viewer.canvas.overlays.axes.visible = False
+    open_file(viewer, tmp_path / "scan.nii.gz")
+    assert viewer.canvas.overlays.axes.visible and viewer.dims.axis_labels[viewer.dims.displayed[-1]] == "left"
+
+
 @pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".mha", ".mgz"])
 def test_a_scan_has_its_place_in_millimetres(viewer, tmp_path, ending):
     path, scan = tmp_path / f"scan{ending}", marked_scan()
@@ -48,6 +55,7 @@ def test_on_screen_the_front_is_up_and_the_patients_right_is_left(viewer, tmp_pa
     open_file(viewer, tmp_path / "scan.nii.gz")
     viewer.dims.set_point(0, -8)
     settle()
+    viewer.canvas.overlays.axes.visible = False
     picture = viewer.screenshot(flash=False)[..., 0] > 128
     rows, columns = np.nonzero(picture)
     assert rows.size > 1000 and rows.max() <= len(picture) / 2 + 2 and columns.max() <= picture.shape[1] / 2 + 2

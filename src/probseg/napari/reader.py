@@ -6,11 +6,13 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from napari import current_viewer
 from napari.utils.notifications import show_info
 
 from probseg import io
 from probseg.io.paths import format_of
 from probseg.io.stored import find_results, record_of
+from probseg.napari import view
 from probseg.napari.layers import Held, LayerData, image_layers, labels_layer, result_layers
 from probseg.space import LabelMap
 
@@ -36,8 +38,13 @@ def _is_readable(path: Path) -> bool:
 
 
 def read(path: str | Sequence[str]) -> list[LayerData]:
-    """The layers of each file or folder."""
-    return [layer for each in _paths(path) for layer in _layers(each)]
+    """The layers of each file or folder. A scan turns on the arrows that say which side is the patient's left."""
+    layers = [layer for each in _paths(path) for layer in _layers(each)]
+    if (viewer := current_viewer()) and any(
+        settings.get("axis_labels") == view.AXIS_LABELS for _, settings, _ in layers
+    ):
+        viewer.canvas.overlays.axes.visible = True
+    return layers
 
 
 def _result(path: Path, case: str) -> list[LayerData]:

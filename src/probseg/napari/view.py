@@ -12,7 +12,8 @@ from probseg.space import Grid, Image, align, canonical
 TO_RAS = -np.eye(3)[::-1]
 """The viewer's axes run to the feet, the back and the left. This is the one order in which all three planes are
 upright and a 3-D view is not mirrored."""
-AXIS_LABELS = ("to feet", "to back", "to left")
+AXIS_LABELS = ("feet", "back", "left")
+"""At the tips of the canvas's arrows, which have room for one short word."""
 
 
 def _is_scan(grid: Grid) -> bool:
