@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from probseg import Grid, Image
 from probseg.space.resample import Transform, resample
-from probseg.texture.model.intensity import Scale, outline
+from probseg.texture.model.grids import upright
+from probseg.texture.model.intensity import Scale, outline, standardised
 from probseg.texture.model.lesions import measure
 from probseg.texture.model.matching import BLOCK, WIDTH, block_costs, match
 from probseg.texture.model.placement import place, tissue_shares
@@ -41,6 +42,17 @@ def test_a_stretch_of_body_is_found_in_a_longer_moved_and_larger_one():
     matched = agreement(match(scan, template, template.grid, start))
     assert 0.7 < agreement(start) < matched
     assert matched > 0.9
+
+
+@given(st.tuples(*[st.sampled_from([0.4, 0.7, 1.0, 2.5])] * 3))
+def test_a_ramp_keeps_its_place_on_the_working_grid(spacing):
+    def ramp(grid):
+        return (np.moveaxis(np.indices(grid.shape), 0, -1) @ grid.affine[:3, :3].T + grid.affine[:3, 3]) @ (1, 2, 3)
+
+    fine = Grid.regular(np.ceil(31 / np.array(spacing)).astype(int), spacing)
+    grid = upright(fine, 3.0)[2:-2, 2:-2, 2:-2]
+    found = standardised(Image(ramp(fine), fine), Scale("ct", (-150, 250)), grid)
+    np.testing.assert_allclose(found.data[1:-1, 1:-1, 1:-1], ramp(grid)[1:-1, 1:-1, 1:-1], atol=0.7)
 
 
 def test_an_ellipsoid_is_measured_in_millimetres():

@@ -32,6 +32,13 @@ def upright(grid: Grid, spacing: float) -> Grid:
     return Grid(tuple(shape.astype(int)), affine)
 
 
+def blocks_of(grid: Grid, start: np.ndarray | float, shape: np.ndarray, step: np.ndarray | int = 1) -> Grid:
+    """The grid of `shape` whose first voxel is at the index `start` of `grid`, and whose next are `step` apart."""
+    to_parent = np.diag([*np.broadcast_to(step, 3), 1.0])
+    to_parent[:3, 3] = start
+    return Grid(tuple(shape), grid.affine @ to_parent)
+
+
 def covering(grid: Grid, points: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The box of `grid` that holds `points` (rows of four) with `margin` voxels to spare. It is never empty."""
     indices = (points @ np.linalg.inv(grid.affine).T)[:, :3]

@@ -9,7 +9,7 @@ from probseg.errors import InputError
 from probseg.io import load
 from probseg.space import Grid, Image
 from probseg.space.resample import resample
-from probseg.texture.model.grids import corners, covering, upright
+from probseg.texture.model.grids import blocks_of, corners, covering, upright
 
 OUTLINE_SPACING = 4.0
 SOFT_TISSUE = (-150.0, 250.0)
@@ -59,24 +59,33 @@ def modality_of(image: Image) -> str:
     return "ct" if np.mean(thinned(image.data) < -40) > 0.005 else "mr"
 
 
-def _normalise(values: np.ndarray, whole: Image, scale: Scale) -> None:
-    """Move `values`, a part of the scan `whole`, onto the model's scale."""
-    sample = thinned(whole.data).astype(float)
+def _line(image: Image, scale: Scale) -> tuple[float, float]:
+    """The gain and offset that take the scan's values to the model's."""
+    if scale.modality == "ct":
+        return 1.0, 0.0
+    sample = thinned(image.data).astype(float)
     low, top = np.percentile(sample, [scale.percentiles[0], 99.5]).tolist()
     foreground = sample[sample > low + 0.1 * (top - low)]
-    high = float(np.percentile(foreground, scale.percentiles[1]) if foreground.size else whole.data.max())
-    values -= low
-    values *= (scale.targets[1] - scale.targets[0]) / (high - low or 1)
-    values += scale.targets[0]
+    high = float(np.percentile(foreground, scale.percentiles[1]) if foreground.size else image.data.max())
+    gain = (scale.targets[1] - scale.targets[0]) / (high - low or 1)
+    return gain, scale.targets[0] - gain * low
 
 
 def _on_grid(image: Image, scale: Scale, grid: Grid, window: tuple[float, float]) -> np.ndarray:
-    """Clipped before it is averaged, so that air or metal does not bleed into the tissue beside it."""
-    box = covering(image.grid, corners(grid), 1)
-    values = image.data[box].astype(np.float32)
-    if scale.modality != "ct":
-        _normalise(values, image, scale)
-    return resample(Image(values.clip(*window, out=values), image.grid[box]), grid, fill=None).data
+    """Clipped before it is averaged, so that air or metal does not bleed into the tissue beside it.
+
+    Voxels much finer than the grid's are first merged in whole blocks, so that no copy of the scan is made.
+    """
+    box, (gain, offset) = covering(image.grid, corners(grid), 1), _line(image, scale)
+    data, source = image.data[box], image.grid[box]
+    factors = np.clip(grid.spacing[0] / 2 // source.spacing, 1, source.shape).astype(int)
+    merged = blocks_of(source, (factors - 1) / 2, source.shape // factors, factors)
+    total = np.zeros(merged.shape, np.float32, order="F" if abs(data.strides[0]) < abs(data.strides[2]) else "C")
+    part = np.empty_like(total)
+    for start in np.ndindex(*factors):
+        part[:] = data[tuple(map(slice, start, merged.shape * factors, factors))]
+        total += part.clip(*((end - offset) / gain for end in window), out=part)
+    return resample(Image(total, merged), grid, fill=None).data * float(gain / factors.prod()) + offset
 
 
 def standardised(image: Image, scale: Scale, grid: Grid) -> Image:

@@ -13,7 +13,7 @@ from probseg.atlas.warp import AXES, deform
 from probseg.compiled import kernel
 from probseg.space import Grid, Image
 from probseg.space.resample import Transform, mapped_indices, resample, sample
-from probseg.texture.model.grids import blurred, corners, covering, upright
+from probseg.texture.model.grids import blocks_of, blurred, corners, covering, upright
 
 BLOCK = 4
 """Voxels along each edge of a block."""
@@ -72,12 +72,6 @@ def block_costs(fixed: np.ndarray, moving: np.ndarray, moves: int, out: np.ndarr
                     out[i, j, k, move] = total / BLOCK**3
 
 
-def _moved(grid: Grid, start: np.ndarray | float, shape: np.ndarray, step: int = 1) -> Grid:
-    to_parent = np.diag([step, step, step, 1.0])
-    to_parent[:3, 3] = start
-    return Grid(tuple(shape), grid.affine @ to_parent)
-
-
 def shared(grid: Grid, template: Grid, transform: Transform, margin: int) -> tuple[slice, ...]:
     """The box of a scan's grid that the template covers."""
     return covering(grid, corners(template) @ np.linalg.inv(transform.matrix).T, margin)
@@ -88,14 +82,14 @@ def _costs(scan: Image, template: Image, focus: Grid, transform: Transform, stag
     grid = upright(scan.grid, stage.spacing)
     grid = grid[shared(grid, focus if stage.smoothness else template.grid, transform, 1)]
     count = -(-np.array(grid.shape) // BLOCK)
-    grid = _moved(grid, (grid.shape - count * BLOCK) / 2, count * BLOCK)
-    wider = _moved(grid, -stage.reach, count * BLOCK + 2 * stage.reach)
+    grid = blocks_of(grid, (grid.shape - count * BLOCK) / 2, count * BLOCK)
+    wider = blocks_of(grid, -stage.reach, count * BLOCK + 2 * stage.reach)
     fixed = describe(resample(scan, grid, fill=None).data)
     moving = describe(resample(template, wider, transform, fill=None).data)
     moves = 2 * stage.reach + 1
     costs = np.empty((*count, moves**3), np.float32)
     block_costs(fixed.reshape(*grid.shape[:2], -1), moving.reshape(*wider.shape[:2], -1), moves, costs)
-    blocks = _moved(grid, (BLOCK - 1) / 2, count, BLOCK)
+    blocks = blocks_of(grid, (BLOCK - 1) / 2, count, BLOCK)
     return blurred(costs, blocks, 0.6 * BLOCK * stage.spacing), blocks
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probseg import progress
-from probseg.space import Grid, Image
+from probseg.space import Grid, Image, bounding_box
 from probseg.stats import Mixture, fit_mixture, log_probability
 from probseg.stats.mrf import mean_field, neighbours
 from probseg.texture.model.grids import as_image, blurred
@@ -111,14 +111,17 @@ def _without_strays(beliefs: np.ndarray, atlas: np.ndarray) -> np.ndarray:
 
     labels = beliefs.argmax(-1)
     for organ in range(1, beliefs.shape[-1]):
-        pieces, count = ndimage.label(own := labels == organ)
+        if not (own := labels == organ).any():
+            continue
+        box = bounding_box(own)
+        pieces, count = ndimage.label(own := own[box])
         members = pieces[own]
         sizes, support = np.bincount(members, minlength=count + 1), np.zeros(count + 1)
-        np.maximum.at(support, members, atlas[own, organ])
+        np.maximum.at(support, members, atlas[box][own, organ])
         kept = (support > 0.6) | ((sizes == sizes.max()) & (support > 0.15))
         stray = own & ~kept[pieces]
-        beliefs[stray, 0] += beliefs[stray, organ]
-        beliefs[stray, organ] = 0
+        beliefs[box][stray, 0] += beliefs[box][stray, organ]
+        beliefs[box][stray, organ] = 0
     return beliefs
 
 
