@@ -125,7 +125,7 @@ def speed(folder):
     case = next(case for case in degraded(folder) if case.id == "pn3_rf20")
 
     def ours(image, *more):
-        return run(*PROBSEG, "brain", "segment", image, *more, "-o", folder / image.stem, "--threads=1", "--overwrite")
+        return run(*PROBSEG, "brain", "segment", image, *more, "-o", folder / "out", "--threads=1", "--overwrite")
 
     fine, fine_mask = halved(case, folder)
     ours(case.image)  # compiles
