@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probseg import InputError, texture
+from probseg import InputError, ProbsegWarning, texture
 from probseg.texture import Binning
 
 NOISE = np.random.default_rng(0).random((20, 20, 20))
@@ -46,6 +46,16 @@ def test_with_a_fixed_range_one_air_voxel_changes_only_its_own_windows():
     )
 
 
+@pytest.mark.parametrize("function", [texture.maps, texture.features])
+@pytest.mark.parametrize(
+    ("image", "levels"), [(30 + 40 * NOISE, 2), (np.where(NOISE > 0.9997, 90, NOISE), 32)], ids=["even", "hot spot"]
+)
+def test_a_fixed_range_that_still_tells_voxels_apart_only_warns(function, image, levels):
+    with pytest.warns(ProbsegWarning, match="almost no levels"):
+        found = function(image, range=(0, 100), levels=levels, features="contrast")
+    assert (found.data.max() if function is texture.maps else found[0]["contrast"]) > 0
+
+
 def test_the_intensity_unit_does_not_matter():
     assert np.array_equal(texture.maps(NOISE).data, texture.maps(NOISE * 1024).data)
 
@@ -58,6 +68,7 @@ def test_the_intensity_unit_does_not_matter():
         (NOISE - 0.5, {"bin_width": 25, "binning": "pyradiomics"}, "bin width of 25"),
         (NOISE, {"bin_width": 25, "range": (-1000, 400)}, "bin width of 25"),
         (NOISE, {"range": (-1000, 400)}, "range -1000 to 400"),
+        (NOISE - 0.5, {"range": (-1024, 1024)}, "range -1024 to 1024"),
         (NOISE * 100, {"range": (500, 600)}, "range 500 to 600"),
         (np.where(NOISE.max() == NOISE, 1e6, NOISE), {}, "outliers"),
         (NOISE * 3000, {"bin_width": 1}, "limit is 256"),

@@ -33,8 +33,9 @@ def test_streamed_files_equal_maps_in_memory(scan, ending, blocks, monkeypatch):
     mask, path = scan.with_name("mask.nii"), scan.with_name("out") / f"run0.6 é{ending}"
     expected = texture.maps(scan, mask)
     monkeypatch.setattr(plan, "block_shape", lambda _shape: blocks)
-    for _ in range(2):  # the second replaces the first
-        assert texture.write_maps(scan, path, mask) == [path] == list(path.parent.iterdir())
+    for count in (1, 3):  # the second replaces the first
+        with probseg.threads(count):
+            assert texture.write_maps(scan, path, mask) == [path] == list(path.parent.iterdir())
     if ending == ".zarr":
         store = zarr.open_array(path)
         data, affine, channels, note = store[:], *(store.attrs[key] for key in ("affine", "channels", "note"))
@@ -120,6 +121,11 @@ def test_the_features_command(scan):
     with path.open() as file:
         written = [(row["aggregation"], float(row["contrast"])) for row in csv.DictReader(file)]
     assert written == [(row["aggregation"], row["contrast"]) for row in texture.features(scan, mask, bin_width=25)]
+
+
+def test_the_features_command_shows_its_warnings(scan, capsys):
+    assert main(["texture", "features", str(scan), "-o", str(scan.with_name("t.csv")), "--distance", "30"]) == 0
+    assert "warning: scan: Label 1: No two voxels" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("command", "name"), [("maps", "out.nii"), ("features", "out.csv")])

@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import PIL.Image
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -200,6 +201,20 @@ def test_dask_chunks_give_the_same_maps_and_only_when_asked(shape, chunks, fixed
     assert np.array_equal(lazy.compute(), texture.maps(levels, mask, **fixed).data)
 
 
+def test_a_lazy_mask_is_read_by_the_rules_for_any_other():
+    levels, mask = smooth_levels((12, 9), 16), smooth_levels((12, 9), 10, seed=2) > 3
+    source, grid = da.from_array(levels, 5), probseg.Grid.regular(mask.shape, (1, 2))
+    flipped = probseg.Image(da.from_array(mask[::-1], 4), grid[::-1, :])
+    for each in (da.from_array(mask + 1e-6, 2), flipped):
+        assert np.array_equal(
+            texture.maps(probseg.Image(source, grid), each).compute(), texture.maps(levels, mask).data
+        )
+    with pytest.raises(InputError, match="whole numbers"):
+        texture.maps(source, da.from_array(np.where(mask, 1, np.nan))).compute()
+    with pytest.raises(InputError, match="compute_chunk_sizes"):
+        texture.maps(source[source[:, 0] > 0])
+
+
 def test_lazy_maps_of_a_volume_beyond_memory_come_in_bounded_chunks():
     lazy = texture.maps(da.zeros((2048, 2048, 1024), dtype=np.int16, chunks=512), range=(0, 100))
     assert lazy.nbytes > 4e11 and np.prod(lazy.chunksize) * 4 <= 2**28
@@ -208,7 +223,8 @@ def test_lazy_maps_of_a_volume_beyond_memory_come_in_bounded_chunks():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"features": ["contrst"]}, "did you mean contrast"),
+        ({"features": ["contrst"]}, "try contrast"),
+        ({"features": ["entropy"]}, "joint_entropy"),
         ({"features": ["contrast", "ACUI"]}, "twice"),
         ({"radius": 0}, "holds no pair"),
         ({"radius": (1, 2)}, "one per axis"),
@@ -229,8 +245,32 @@ def test_bad_options_are_refused_with_the_cause(options, words):
         texture.maps(smooth_levels((6, 6, 6), 8), **options)
 
 
-def test_a_colour_image_is_refused_but_one_named_channel_is_taken():
+def test_one_named_channel_is_taken_but_several_are_refused():
     contrast = maps_of(smooth_levels((8, 8), 8), 8, features="contrast")
     assert np.array_equal(texture.maps(contrast).data, texture.maps(contrast.channel("contrast")).data)
     with pytest.raises(InputError, match="one channel"):
-        texture.maps(probseg.load(np.zeros((8, 8, 3), np.uint8), channel_axis=-1))
+        texture.maps(maps_of(smooth_levels((8, 8), 8), 8))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA"])
+def test_a_grey_photograph_stored_in_several_channels_is_taken_as_it_is(tmp_path, mode):
+    grey = smooth_levels((12, 9), 255).astype(np.uint8)
+    picture = PIL.Image.fromarray(grey).convert(mode)
+    if mode.endswith("A"):
+        picture.putalpha(200)
+    picture.save(tmp_path / "grey.png")
+    assert np.array_equal(texture.maps(tmp_path / "grey.png").data, texture.maps(grey).data)
+
+
+def test_a_colour_photograph_gives_the_texture_of_its_luma():
+    colours = np.random.default_rng(0).integers(256, size=(12, 9, 3), dtype=np.uint8)
+    luma = (colours.astype(int) @ (299, 587, 114) + 500) // 1000
+    with pytest.warns(ProbsegWarning, match="colour"):
+        found = texture.maps(probseg.load(colours, channel_axis=-1), range=(0, 256), levels=256)
+    assert np.array_equal(found.data, texture.maps(luma, range=(0, 256), levels=256).data)
+
+
+def test_ibsis_other_wordings_are_accepted():
+    names = ["inverse_difference_moment_normalized", "first_measure_of_information_correlation"]
+    found = maps_of(smooth_levels((8, 8), 8), 8, features=names)
+    assert found.channels == ("normalised_inverse_difference_moment", "information_correlation_1")

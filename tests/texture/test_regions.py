@@ -76,8 +76,15 @@ def test_parts_and_threads_change_nothing(monkeypatch):
 def test_a_lone_voxel_is_flat():
     levels, mask = np.full((5, 5, 5), 7), np.zeros((5, 5, 5), bool)
     mask[1, 2, 3] = True
-    for row in texture.features(levels, mask, **BINS):
+    with pytest.warns(ProbsegWarning, match="paired with itself"):
+        rows = texture.features(levels, mask, **BINS)
+    for row in rows:
         assert values(row) == maps_of(levels, 8).data[2, 2, 2].tolist()
+
+
+def test_a_distance_longer_than_the_region_is_reported():
+    with pytest.warns(ProbsegWarning, match="distance"):
+        texture.features(smooth_levels((6, 6, 6), 8), distance=6, **BINS)
 
 
 def test_resegmentation_fixes_the_bins_so_that_one_air_voxel_changes_nothing():

@@ -6,8 +6,8 @@ from typing import Any
 
 from probseg import cohort, texture
 from probseg.cli.command import Command, add_file, add_output
-from probseg.cli.display import emit
-from probseg.cli.segmenting import add_input, report_failures
+from probseg.cli.display import emit, say
+from probseg.cli.segmenting import MOST_SHOWN, add_input, report_failures
 from probseg.cohort.options import SelectionOptions
 from probseg.texture.options import FeatureOptions, MapFileOptions
 
@@ -30,7 +30,11 @@ def _features_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _features(input: Path, output: Path, **options: Any) -> int:
-    status = report_failures(cohort.texture_table(input, output, **options))
+    rows = cohort.texture_table(input, output, **options)
+    warned = {row["id"]: row["warnings"] for row in rows if row.get("warnings")}
+    for case, text in list(warned.items())[:MOST_SHOWN]:
+        say(f"warning: {case}: {text}")
+    status = report_failures(rows)
     emit(f"Table: {output}")
     return status
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from probseg.texture.options import DEFAULT_LEVELS, MAX_LEVELS, MatrixOptions
 
 SAMPLE = 1024  # voxels kept from each block, by which the spread of the bulk is judged
 TAIL = 0.001  # the share at each end that is not the bulk
+SLIVER = 0.25  # of a bin
 FEWEST_JUDGED = 10  # so few voxels may well share a level
 
 
@@ -99,8 +100,20 @@ def choose(options: MatrixOptions, found: Survey, floor: float | None = None) ->
     return Binning(low, low + levels * width, levels, width)
 
 
-def complaint(binning: Binning, found: Survey, options: MatrixOptions) -> str | None:
-    """The cause and remedy, if the bins all but erase the differences between the voxels surveyed."""
+class Complaint(NamedTuple):
+    text: str  # the cause and the remedy
+    grave: bool = True  # an error, and not just a warning
+
+
+def _tells_apart(binning: Binning, found: Survey) -> bool:
+    """Whether the voxels fill several levels, and not just because an edge cuts through a sliver of the range."""
+    ends = np.clip([found.lowest, found.highest], binning.low, binning.high)
+    first, last = binning.apply(ends)
+    return bool(first < last and ends[1] - ends[0] >= SLIVER * (binning.high - binning.low) / binning.levels)
+
+
+def complaint(binning: Binning, found: Survey, options: MatrixOptions) -> Complaint | None:
+    """What is wrong, if the bins all but erase the differences between the voxels surveyed."""
     if found.count < FEWEST_JUDGED or found.lowest == found.highest:
         return None
     sample = np.sort(found.sample)
@@ -113,9 +126,11 @@ def complaint(binning: Binning, found: Survey, options: MatrixOptions) -> str | 
         return None
     if options.range and (high - low >= width or not binning.width):
         cause = f"the range {binning.low:g} to {binning.high:g} in {binning.levels} levels"
-        remedy = "choose a range that fits them"
+        remedy = "choose a range that fits them, or give a mask round what matters"
     elif binning.width:
         cause, remedy = f"a bin width of {binning.width:g}", "choose a smaller bin width, or a number of levels"
     else:
         cause, remedy = f"outliers that stretch the range to {binning.low:g} to {binning.high:g}", "give a range"
-    return f"Nearly all intensities lie from {low:g} to {high:g}, and almost no levels are left by {cause}; {remedy}."
+    text = f"Nearly all intensities lie from {low:g} to {high:g}, and almost no levels are left by {cause}; {remedy}."
+    # A range is fixed to compare scans, and some of them will be even, or hold one small bright object.
+    return Complaint(text, grave=not (options.range and _tells_apart(binning, found)))

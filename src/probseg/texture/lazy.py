@@ -6,7 +6,7 @@ import numpy as np
 
 from probseg import io
 from probseg.errors import InputError
-from probseg.space import Grid, Image
+from probseg.space import Grid, Image, LabelMap, align
 from probseg.texture.binning import survey
 from probseg.texture.geometry import as_zyx, features_last, window
 from probseg.texture.options import MapOptions
@@ -16,8 +16,15 @@ MAX_CHUNK_BYTES = 1 << 28  # of maps, which are up to a hundred times the size o
 
 
 def is_lazy(source: Any) -> bool:
-    """Whether `source` is a Dask array, or an image that holds one."""
-    return hasattr(source.data if isinstance(source, Image) else source, "__dask_graph__")
+    """Whether `source` is a Dask array, or an image or label map that holds one."""
+    return hasattr(source.data if isinstance(source, Image | LabelMap) else source, "__dask_graph__")
+
+
+def _array(source: Any) -> Any:
+    array = source.data if isinstance(source, Image | LabelMap) else source
+    if np.isnan(array.shape).any():
+        raise InputError("The Dask array's shape is not known; call its compute_chunk_sizes() first.")
+    return array
 
 
 def lazy_maps(source: Any, mask: Any, options: MapOptions) -> Any:
@@ -25,8 +32,8 @@ def lazy_maps(source: Any, mask: Any, options: MapOptions) -> Any:
     import dask
     import dask.array as da
 
-    values: Any = source.data if isinstance(source, Image) else source
-    grid = source.grid if isinstance(source, Image) else Grid.regular(values.shape)
+    values = _array(source)
+    grid = source.grid if isinstance(source, Image | LabelMap) else Grid.regular(values.shape)
     if values.shape != grid.shape or values.dtype.kind not in "biuf":
         raise InputError(f"Texture needs one real number per voxel, but the array is {values.shape} {values.dtype}.")
     reach = np.minimum(window(options, grid)[0][::-1][: grid.ndim], np.subtract(grid.shape, 1))
@@ -55,9 +62,15 @@ def _lazy_mask(mask: Any, grid: Grid, chunks: Any) -> Any:
 
     if not is_lazy(mask):
         return da.from_array(io.load_mask(mask, grid), chunks)
-    if mask.shape != grid.shape:
-        raise InputError(f"The mask's shape is {mask.shape} but the image's is {grid.shape}; give one of that size.")
-    return (mask != 0).rechunk(chunks)
+    array = _array(align(mask, grid) if isinstance(mask, Image | LabelMap) else mask)
+    if array.shape != grid.shape:
+        raise InputError(f"The mask's shape is {array.shape} but the image's is {grid.shape}; give one of that size.")
+    return array.map_blocks(_marked, meta=np.empty((0,) * grid.ndim, bool)).rechunk(chunks)
+
+
+def _marked(labels: np.ndarray) -> np.ndarray:
+    """A chunk of a mask, read by the rules for any other mask."""
+    return io.load_labels(labels, Grid.regular(labels.shape), what="mask").data != 0
 
 
 def _chunk(*arrays: np.ndarray, plan: Plan, reach: np.ndarray, cores: Any, block_id: Any = None) -> np.ndarray:

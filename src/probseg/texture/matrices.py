@@ -55,10 +55,11 @@ def _sum_of_features(matrices: np.ndarray, recipe: Recipe) -> np.ndarray:
 
 def aggregate(
     levels: np.ndarray, runs: np.ndarray, offsets: np.ndarray, ways: Sequence[Aggregation], recipe: Recipe
-) -> list[np.ndarray]:
-    """The features under each of the `ways`, for a region whose slices lie across its first axis.
+) -> tuple[list[np.ndarray], bool]:
+    """The features of a region under each of the `ways`, and whether each of those found a pair.
 
-    `levels` are those of the region's voxels, and `runs` has the z, y, x and length of each of its runs.
+    `levels` are those of the region's voxels, and `runs` has the z, y, x and length of each of its runs. Its slices
+    lie across z.
     """
     extent = (runs[:3] + (runs[3] - 1) * np.array([[0], [0], [1]])).max(axis=1) + 1
     offsets = np.clip(offsets, -extent, extent)
@@ -86,10 +87,11 @@ def aggregate(
         whole += counts
         for way, features in zip(sliced, per_way, strict=True):
             sums[way] += features
-    results = []
+    results, paired = [], True
     for way in ways:
         total = summed(whole, way) if way.merges_slices else sums[way]
         if not total[-1]:  # no two voxels are neighbours, so each is paired with itself
+            paired = False
             total = _sum_of_features(np.diag(np.bincount(levels, minlength=recipe.side))[..., None], recipe)
         results.append(total[:-1] / total[-1])
-    return results
+    return results, paired

@@ -71,6 +71,14 @@ _SPELLINGS = {
     spelling.lower(): name
     for name, (code, alias, _) in CATALOGUE.items()
     for spelling in (name, name.replace("normalised", "normalized"), code or name, alias, f"original_glcm_{alias}")
+} | {  # other wordings of IBSI's own
+    **{
+        f"inverse_difference{moment}_normali{s}ed": f"normalised_inverse_difference{moment}"
+        for moment in ("", "_moment")
+        for s in "sz"
+    },
+    "first_measure_of_information_correlation": "information_correlation_1",
+    "second_measure_of_information_correlation": "information_correlation_2",
 }
 
 
@@ -80,8 +88,8 @@ def resolve(spellings: Sequence[str]) -> tuple[str, ...]:
     for spelling in spellings:
         name = _SPELLINGS.get(spelling.lower())
         if name is None:
-            close = get_close_matches(spelling.lower(), _SPELLINGS, n=1)
-            remedy = f"did you mean {_SPELLINGS[close[0]]}?" if close else f"choose from {', '.join(CATALOGUE)}."
+            close = dict.fromkeys(_SPELLINGS[each] for each in get_close_matches(spelling.lower(), _SPELLINGS, n=4))
+            remedy = f"try {' or '.join(close)}." if close else f"choose from {', '.join(CATALOGUE)}."
             raise InputError(f"there is no feature {spelling!r}; {remedy}")
         if name in names:
             raise InputError(f"{name} is asked for twice; name each feature once.")

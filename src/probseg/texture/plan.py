@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from probseg import io
-from probseg.errors import InputError
+from probseg.errors import InputError, warn
 from probseg.parallel import blocks, map_threads
 from probseg.segmentation import provenance
 from probseg.space import Grid, Image, bounding_box
 from probseg.texture.binning import Binning, Survey, choose, combine, complaint, survey
+from probseg.texture.bundles import most_pairs
 from probseg.texture.formulas import recipe
 from probseg.texture.geometry import as_zyx, window
 from probseg.texture.options import MapOptions
-from probseg.texture.sweep import Window, most_pairs, sweep
+from probseg.texture.sweep import Window, sweep
 
 Box = tuple[slice, ...]
 
@@ -75,7 +76,9 @@ def make_plan(options: MapOptions, grid: Grid, parts: list[Survey] | None) -> Pl
     found = Survey() if parts is None else combine(parts)
     binning = choose(options, found)
     if problem := complaint(binning, found, options):
-        raise InputError(problem)
+        if problem.grave:
+            raise InputError(problem.text)
+        warn(problem.text)
     radius, offsets = window(options, grid)
     merged = options.aggregate == "merged"
     tables = recipe(options.features, binning.levels, options.symmetric, most_pairs(radius, offsets, merged))
@@ -92,14 +95,26 @@ def _lone(options: MapOptions, levels: int) -> np.ndarray:
     return out[:, 0, :, 0].T.copy()
 
 
+def _luma(colours: np.ndarray) -> np.ndarray:
+    red, green, blue = (colours[..., channel] for channel in range(3))
+    if np.array_equal(red, green) and np.array_equal(blue, green):
+        return green
+    warn("The image is in colour, so texture is taken from its brightness, 0.299 R + 0.587 G + 0.114 B.")
+    luma = colours[..., :3] @ np.array([299.0, 587.0, 114.0]) / 1000
+    return luma if colours.dtype.kind == "f" else np.floor(luma + 0.5)
+
+
 def one_channel(source: io.Source) -> Image:
+    """The image without a channel axis. A colour photograph gives its luma."""
     image = io.load(source)
-    if len(image.channels) == 1:
+    if len(image.channels) == 1 or image.channels == ("L", "A"):
         return replace(image, data=image.data[..., 0], channels=())
+    if image.channels in (("R", "G", "B"), ("R", "G", "B", "A")):
+        return replace(image, data=_luma(image.data), channels=())
     if image.channels:
         raise InputError(
             f"Texture is taken from one channel, but the image has {', '.join(image.channels)}; "
-            "convert it to grey, or pass one channel."
+            "write one channel to a file of its own, or pass image.channel(name)."
         )
     return image
 

@@ -9,7 +9,7 @@ from probseg.errors import InputError, warn
 from probseg.parallel import map_blocks
 from probseg.space import Grid, LabelMap
 from probseg.texture import geometry
-from probseg.texture.binning import Survey, choose, combine, complaint, survey
+from probseg.texture.binning import Complaint, Survey, choose, combine, complaint, survey
 from probseg.texture.formulas import recipe
 from probseg.texture.matrices import aggregate
 from probseg.texture.names import AGGREGATIONS
@@ -20,6 +20,7 @@ from probseg.texture.selection import select
 
 MAX_REGIONS = 4096
 NOTHING_LEFT = "No finite voxel is left after any resampling and re-segmentation; check the image and those options."
+NO_PAIRS = "No two voxels form a pair in some aggregation, so each is paired with itself; check the mask and distance."
 
 
 def features(image: io.Source, mask: io.Source | None = None, **options: Any) -> list[dict[str, Any]]:
@@ -51,7 +52,7 @@ def features(image: io.Source, mask: io.Source | None = None, **options: Any) ->
             region = {"label": label, "name": labels.names.get(label, ""), "aggregation": way}
             rows.append(region | {"aggregation_code": AGGREGATIONS[way].code, "voxels": found.count} | measured)
         progress.step("Texture features", len(sizes), len(boxes))
-    _report(sizes, {label: text for label, text in complaints.items() if text})
+    _report(sizes, {label: problem for label, problem in complaints.items() if problem})
     return rows
 
 
@@ -69,7 +70,7 @@ def _aggregations(options: FeatureOptions, grid: Grid) -> tuple[str, ...]:
 
 def _region(
     values: np.ndarray, inside: np.ndarray, grid: Grid, ways: tuple[str, ...], options: FeatureOptions
-) -> tuple[Survey, str | None, list[dict[str, Any]]]:
+) -> tuple[Survey, Complaint | None, list[dict[str, Any]]]:
     """The region's survey, what is wrong with it if anything, and its bins and features for each aggregation."""
     values, inside = geometry.as_zyx(values), geometry.as_zyx(inside)
     aggregations = [AGGREGATIONS[way] for way in ways]
@@ -81,21 +82,22 @@ def _region(
     parts = map_blocks(lambda start, stop: survey(chosen[start:stop]), chosen.size, BLOCK_VOXELS)
     keys = ("levels", "range_low", "range_high", *options.headings)
     if not any(part.count for part in parts):
-        return Survey(), NOTHING_LEFT, [dict.fromkeys(keys)] * len(ways)
+        return Survey(), Complaint(NOTHING_LEFT), [dict.fromkeys(keys)] * len(ways)
     found = combine(parts)
     bins = choose(options, found, options.resegment[0] if options.resegment else None)
     levels = np.concatenate(map_blocks(lambda start, stop: bins.apply(chosen[start:stop]), chosen.size, BLOCK_VOXELS))
     places = np.array([*np.unravel_index(starts, inside.shape), lengths])
     tables = recipe(options.features, bins.levels, options.symmetric)
-    results = aggregate(levels, places, geometry.offsets(options, grid)[:, order], aggregations, tables)
+    results, paired = aggregate(levels, places, geometry.offsets(options, grid)[:, order], aggregations, tables)
     columns = [dict(zip(keys, (bins.levels, bins.low, bins.high, *row.tolist()), strict=True)) for row in results]
-    return found, complaint(bins, found, options), columns
+    return found, complaint(bins, found, options) or (None if paired else Complaint(NO_PAIRS, grave=False)), columns
 
 
-def _report(sizes: dict[int, int], complaints: dict[int, str]) -> None:
+def _report(sizes: dict[int, int], complaints: dict[int, Complaint]) -> None:
     """One small, even region may well be flat or vanish. If most voxels are in such regions, the options are wrong."""
-    if 2 * sum(sizes[label] for label in complaints) >= sum(sizes.values()):
-        label = max(complaints, key=sizes.__getitem__)
-        raise InputError(f"Label {label}: {complaints[label]}" if len(sizes) > 1 else complaints[label])
-    for label, text in complaints.items():
-        warn(f"Label {label}: {text}")
+    grave = [label for label, problem in complaints.items() if problem.grave]
+    if 2 * sum(sizes[label] for label in grave) >= sum(sizes.values()):
+        label = max(grave, key=sizes.__getitem__)
+        raise InputError(f"Label {label}: {complaints[label].text}" if len(sizes) > 1 else complaints[label].text)
+    for label, problem in complaints.items():
+        warn(f"Label {label}: {problem.text}")

@@ -1,11 +1,12 @@
 """Texture maps written block by block, so that memory holds the image but never its maps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from threading import Lock
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,11 +17,11 @@ from probseg.space import Grid, Image, LabelMap
 from probseg.texture.geometry import as_zyx, features_last
 from probseg.texture.lazy import is_lazy
 from probseg.texture.options import MapFileOptions, MapOptions
-from probseg.texture.plan import Box, Plan, block_shape, boxes, prepare
+from probseg.texture.plan import Box, Plan, boxes, prepare
 
 ENDINGS = (".nii.gz", ".nii", ".zarr")
 
-Blocks = Iterable[tuple[Box, np.ndarray]]
+Writer = Callable[[Box, np.ndarray], None]  # takes the maps of a box, from any thread
 
 
 def write_maps(image: io.Source, path: io.FilePath, mask: io.Source | None = None, **options: Any) -> list[Path]:
@@ -40,15 +41,17 @@ def write_maps(image: io.Source, path: io.FilePath, mask: io.Source | None = Non
     inputs = [*chain(*read), *([mask] if isinstance(mask, str | Path) else [])]
     for target in targets:
         _check_zarr(target) if ending == ".zarr" else io.check_output(target, inputs)
-    blocks = _blocks(plan, as_zyx(scan.data), inside)
+    values = as_zyx(scan.data)
+    wanted = [box for box in boxes(values.shape) if inside is None or inside[box].any()]
     with _staging(Path(path)) as folder:
         staged = [folder / str(number) for number in range(len(targets))]
-        if ending == ".zarr":
-            _write_zarr(staged[0], scan.grid, plan, blocks)
-            if targets[0].exists():
-                targets[0].replace(folder / "replaced")
-        else:
-            _write_nifti(staged, scan.grid, plan, blocks, settings.split)
+        opened = (
+            _zarr(staged[0], scan.grid, plan) if ending == ".zarr" else _nifti(staged, scan.grid, plan, settings.split)
+        )
+        with opened as write:
+            parallel.map_threads(lambda box: write(box, plan.compute(values, inside, box)), wanted, "Texture maps")
+        if ending == ".zarr" and targets[0].exists():
+            targets[0].replace(folder / "replaced")
         if ending == ".nii.gz":
             progress.step("Compressing")
             staged = [_gzipped(plain) for plain in staged]
@@ -95,44 +98,44 @@ def _gzipped(plain: Path) -> Path:
     return plain.with_suffix(".gz")
 
 
-def _blocks(plan: Plan, values: np.ndarray, mask: np.ndarray | None) -> Blocks:
-    """The maps of every box that touches the mask."""
-    wanted = [box for box in boxes(values.shape) if mask is None or mask[box].any()]
-    computed = parallel.stream(lambda box: (box, plan.compute(values, mask, box)), wanted)
-    for done, block in enumerate(computed, 1):
-        yield block
-        progress.step("Texture maps", done, len(wanted))
-
-
-def _write_nifti(paths: Sequence[Path], grid: Grid, plan: Plan, blocks: Blocks, split: bool) -> None:
+@contextmanager
+def _nifti(paths: Sequence[Path], grid: Grid, plan: Plan, split: bool) -> Iterator[Writer]:
     names = plan.options.headings
     width, height, depth = (*grid.shape, 1)[:3]
     volume = 4 * width * height * depth
-    with ExitStack() as stack:
-        places = []  # per feature: its file, and where its voxels begin
-        for path, held in zip(paths, [(name,) for name in names] if split else [names], strict=True):
-            file = stack.enter_context(path.open("wb"))
-            start = file.write(io.nifti_header(grid, np.float32, () if split else held, note=plan.record(held)))
-            file.truncate(start + volume * len(held))  # what no block covers stays 0
-            places += [(file, start + volume * channel) for channel in range(len(held))]
-        for (z, y, x), block in blocks:
+    places: list[tuple[BinaryIO, int]] = []  # per feature: its file, and where its voxels begin
+    turn = Lock()
+
+    def write(box: Box, block: np.ndarray) -> None:
+        z, y, x = box
+        with turn:
             for (file, start), maps in zip(places, block.astype("<f4", copy=False), strict=True):
                 for plane, rows in enumerate(maps, z.start):
                     for row, run in enumerate([rows] if rows.shape[1] == width else rows, y.start):
                         file.seek(start + 4 * ((plane * height + row) * width + x.start))
                         file.write(run.data)
 
+    with ExitStack() as stack:
+        for path, held in zip(paths, [(name,) for name in names] if split else [names], strict=True):
+            file = stack.enter_context(path.open("wb"))
+            start = file.write(io.nifti_header(grid, np.float32, () if split else held, note=plan.record(held)))
+            file.truncate(start + volume * len(held))  # what no block covers stays 0
+            places += [(file, start + volume * channel) for channel in range(len(held))]
+        yield write
 
-def _write_zarr(path: Path, grid: Grid, plan: Plan, blocks: Blocks) -> None:
+
+@contextmanager
+def _zarr(path: Path, grid: Grid, plan: Plan) -> Iterator[Writer]:
     import zarr
     from zarr.codecs import BloscCodec, TransposeCodec
 
     names = plan.options.headings
     description = {"channels": names, "affine": grid.affine.tolist(), "unit": grid.unit, "note": plan.record(names)}
+    first = boxes((*grid.shape, 1)[2::-1])[0]
     store = zarr.create_array(
         path,
         shape=(*grid.shape, len(names)),
-        chunks=(*block_shape((*grid.shape, 1)[2::-1])[::-1][: grid.ndim], 1),
+        chunks=(*(part.stop for part in first[::-1][: grid.ndim]), 1),
         dtype=np.float32,
         fill_value=0,
         filters=[TransposeCodec(order=range(grid.ndim, -1, -1))],  # the order in which blocks are computed
@@ -140,6 +143,9 @@ def _write_zarr(path: Path, grid: Grid, plan: Plan, blocks: Blocks) -> None:
         dimension_names=(*"ijk"[: grid.ndim], "feature"),
         attributes=description,
     )
-    with zarr.config.set({"async.concurrency": parallel.thread_count()}):
-        for box, block in blocks:
-            store[box[::-1][: grid.ndim]] = features_last(block, grid.ndim)
+
+    def write(box: Box, block: np.ndarray) -> None:
+        store[box[::-1][: grid.ndim]] = features_last(block, grid.ndim)  # whole chunks, so no two threads share one
+
+    with zarr.config.set({"async.concurrency": 1}):  # each of our threads has one chunk compressed at a time
+        yield write

@@ -12,6 +12,7 @@ import numpy as np
 
 from probseg.compiled import kernel
 from probseg.texture import lanes
+from probseg.texture.bundles import Slots, bundle_shape, slots_of
 from probseg.texture.formulas import MATRICES, Recipe, describe, empty_histograms
 from probseg.texture.lanes import (
     LANES,
@@ -38,19 +39,6 @@ class Window(NamedTuple):
     lone: np.ndarray  # per level: the results for a voxel whose window holds no pair
 
 
-class Slots(NamedTuple):
-    """Where pairs enter a bundle. Places are flat offsets in the padded block, from the first window's centre."""
-
-    centres: np.ndarray  # per lane: its z, its y and its place
-    section: np.ndarray  # the places of the voxels that enter at a step
-    # Per direction: the matrix that it counts in, a pair's life in steps, and for each of the pair's voxels how many
-    # steps ago it entered and how far on in the section it lies.
-    routes: np.ndarray
-    members: np.ndarray  # per direction, word and slot: 1 in the lanes whose window holds the pair
-    used: np.ndarray  # per direction and word: a bit for each slot that has members
-    reach: int  # the radius along x
-
-
 class Scratch(NamedTuple):
     planes: np.ndarray  # the levels of the sections that entered last, in a ring
     pairs: np.ndarray  # for a word of slots: the cells of the pairs that enter, then of those that leave
@@ -61,31 +49,6 @@ class Scratch(NamedTuple):
     histograms: np.ndarray
     totals: np.ndarray
     rows: np.ndarray  # the bundle's results, per feature and x; after the features, the number of matrices
-
-
-def _slots(window: Window, bundle: tuple[int, int], strides: np.ndarray) -> Slots:
-    radius, offsets, merged = window[:3]
-    centres = np.indices(bundle).reshape(2, LANES).T
-    extent = np.add(bundle, 2 * radius[:2])
-    section = np.indices(extent).reshape(2, -1).T - radius[:2]
-    words = -(-len(section) // WORD)
-    # A symmetric matrix's margin counts every pair twice.
-    dtype = np.uint16 if 2 * most_pairs(radius, offsets, merged) < 2**16 else np.uint32
-    members, routes = lanes.zeros(len(offsets), words * WORD, dtype=dtype), []
-    for direction, (dz, dy, dx) in enumerate(offsets):
-        shift = dz * extent[1] + dy
-        both = np.stack([section, section + np.multiply((dz, dy), np.sign(shift))], axis=1)
-        members[direction, : len(section)] = (np.abs(both[:, :, None] - centres) <= radius[:2]).all(axis=(1, 3))
-        ends = (max(dx, 0), max(-shift, 0), max(-dx, 0), max(shift, 0))
-        routes.append((0 if merged else direction, 2 * radius[2] + 1 - abs(dx), *ends))
-    return Slots(
-        centres=np.column_stack([centres, centres @ strides[:2]]),
-        section=section @ strides[:2] + radius[2],
-        routes=np.array(routes, np.int64),
-        members=members.reshape(len(offsets), words, WORD, LANES),
-        used=np.packbits(members.any(axis=2), axis=1, bitorder="little").view("<u8"),
-        reach=int(radius[2]),
-    )
 
 
 def _scratch(slots: Slots, recipe: Recipe, length: int) -> Scratch:
@@ -267,18 +230,6 @@ def _sweep(
                     _deliver(levels, work.rows, lane, lone, out, (at[0] + lane_z, at[1] + lane_y, at[2]))
 
 
-def bundle_shape(shape: Any, radius: np.ndarray) -> tuple[int, int]:
-    """The arrangement of sixteen rows in (z, y) that covers a block of `shape` with the fewest slots."""
-    choices = [(height, LANES // height) for height in (1, 2, 4, 8, 16)]
-    return min(choices, key=lambda rows: np.prod(-(-np.array(shape[:2]) // rows) * (rows + 2 * radius[:2])))
-
-
-def most_pairs(radius: np.ndarray, offsets: np.ndarray, merged: bool) -> int:
-    """How many pairs a matrix holds when its window is not clipped."""
-    per_direction = np.prod(2 * radius + 1 - np.abs(offsets), axis=1)
-    return int(per_direction.sum() if merged else per_direction.max())
-
-
 def sweep(
     levels: np.ndarray, corner: np.ndarray, shape: np.ndarray, window: Window, out: np.ndarray, at: np.ndarray
 ) -> None:
@@ -292,7 +243,7 @@ def sweep(
     padded = np.zeros(before + shape + window.radius + (bundle[0] - 1, bundle[1] - 1, 0), np.uint16)
     padded[tuple(map(slice, before - corner, before - corner + levels.shape))] = levels
     strides = np.array(padded.strides) // padded.itemsize
-    slots = _slots(window, bundle, strides)
+    slots = slots_of(window.radius, window.offsets, window.merged, bundle, strides)
     work = _scratch(slots, window.recipe, shape[2])
     spectral = True if window.recipe.needs & SINGULAR_VALUES else None  # None keeps that code from being compiled
     layout = np.array([before, strides, shape, at], np.int64)
