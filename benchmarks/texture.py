@@ -1,4 +1,4 @@
-"""Texture maps and region features beside their peers, on a real CT: texture.py [peers] [grid] [whole] [region]
+"""Texture maps and regions beside their peers, on a real CT: texture.py [peers] [grid] [scaling] [whole] [region]
 
 probseg's maps are timed as the whole command, writing `.nii`. The peers are far slower, so each is timed on a small
 part of the same box, already binned, and without its imports or any reading.
@@ -118,22 +118,22 @@ def grid():
     print_table(["Radius", "Levels", "Fastest peer", "Merged", "Averaged"], rows)
 
 
+def scaling():
+    stored(middle((8, 8, 8)))
+    rows = []
+    for way, tries in (("merged", 2), ("averaged", 1)):  # the time that writing takes varies most
+        costs = [[command(SCAN / "image.nii.gz", "--aggregate", way, threads=n) for n in (1, 2)] for _ in range(tries)]
+        one, two = (min(each, key=lambda cost: cost.wall) for each in zip(*costs, strict=True))
+        rows.append([way, one.wall, two.wall, one.wall / two.wall, round(two.peak_mb)])
+    print_table(["Directions", "One thread, s", "Two threads, s", "Gain", "Peak MB"], rows)
+
+
 def whole():
     stored(middle((8, 8, 8)))
     rows = []
-    for words, output, threads in [
-        ("", "maps.nii", 1),
-        ("", "maps.nii", 2),
-        ("--aggregate averaged", "maps.nii", 1),
-        ("--aggregate averaged", "maps.nii", 2),
-        ("--features contrast", "maps.nii", 1),
-        ("", "maps.nii.gz", 2),
-        ("", "maps.zarr", 2),
-    ]:
-        tries = 2 if (words, output) == ("", "maps.nii") else 1  # the time that writing takes varies most
-        costs = [command(SCAN / "image.nii.gz", *words.split(), output=output, threads=threads) for _ in range(tries)]
-        cost = min(costs, key=lambda each: each.wall)
-        rows.append([f"`{words}`" if words else "defaults", output, threads, cost.wall, cost.cpu, round(cost.peak_mb)])
+    for words, output, count in [("--features contrast", "maps.nii", 1), ("", "maps.nii.gz", 2), ("", "maps.zarr", 2)]:
+        cost = command(SCAN / "image.nii.gz", *words.split(), output=output, threads=count)
+        rows.append([f"`{words}`" if words else "defaults", output, count, cost.wall, cost.cpu, round(cost.peak_mb)])
     print_table(["Options", "Output", "Threads", "Seconds", "CPU seconds", "Peak MB"], rows)
 
 
@@ -156,7 +156,7 @@ def region():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (peers, grid, whole, region)}
+    sections = {section.__name__: section for section in (peers, grid, scaling, whole, region)}
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for name in sys.argv[1:] or sections:
             sections[name]()

@@ -62,7 +62,7 @@ def _lazy_mask(mask: Any, grid: Grid, chunks: Any) -> Any:
 
     if not is_lazy(mask):
         return da.from_array(io.load_mask(mask, grid), chunks)
-    array = _array(align(mask, grid) if isinstance(mask, Image | LabelMap) else mask)
+    array = _array(align(mask, grid) if hasattr(mask, "grid") else mask)
     if array.shape != grid.shape:
         raise InputError(f"The mask's shape is {array.shape} but the image's is {grid.shape}; give one of that size.")
     return array.map_blocks(_marked, meta=np.empty((0,) * grid.ndim, bool)).rechunk(chunks)
