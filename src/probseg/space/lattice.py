@@ -18,9 +18,10 @@ ROUNDING = 0.02
 
 def _turned(value: Gridded, towards: np.ndarray) -> Gridded:
     """`value` with its axes reordered and flipped to follow the columns of `towards` as nearly as they can."""
-    ndim = value.grid.ndim
+    ndim: int = value.grid.ndim
     cosines = (towards / np.linalg.norm(towards, axis=0)).T @ (value.grid.affine[:3, :ndim] / value.grid.spacing)
-    order = max(permutations(range(ndim)), key=lambda axes: np.abs(cosines[range(ndim), axes]).sum())
+    orders = list(permutations(range(ndim)))
+    order: tuple[int, ...] = orders[np.abs(cosines[range(ndim), orders]).sum(1).argmax()]
     flips = tuple(slice(None, None, -1 if cosines[new, old] < 0 else 1) for new, old in enumerate(order))
     if order == tuple(range(ndim)) and all(flip.step == 1 for flip in flips):
         return value
