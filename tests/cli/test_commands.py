@@ -138,3 +138,10 @@ def test_a_name_from_an_old_encoding_is_a_case_like_any_other(tmp_path, walk, ca
     (tmp_path / "in/a.nii.gz").rename(tmp_path / os.fsdecode(b"in/M\xfcller.nii.gz"))
     assert walk(source="in") == 0
     assert "ller" in capsys.readouterr().out and "reports/M%FCller.html" in (tmp_path / "out/report.html").read_text()
+
+
+def test_negative_numbers_may_have_exponents_and_tables_must_be_text(tmp_path, walk, capsys):
+    words = ["texture", "features", "in/a.nii.gz", "--range", "-2e1", "1.2e2", "-o"]
+    assert main([*words, "table.csv"]) == 0
+    assert main([*words, "table.xlsx"]) == 2
+    assert ".csv or .tsv" in capsys.readouterr().err and not (tmp_path / "table.xlsx").exists()

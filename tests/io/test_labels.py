@@ -154,3 +154,8 @@ def test_black_strokes_on_a_clear_layer_are_not_dropped(tmp_path):
     PIL.Image.fromarray(layer).save(tmp_path / "strokes.png")
     with pytest.raises(InputError, match="repaint the black"):
         probseg.load_labels(tmp_path / "strokes.png")
+
+
+def test_a_masked_array_does_not_lose_its_mask_silently():
+    with pytest.raises(InputError, match="masked"):
+        probseg.load(np.ma.masked_array(np.ones(DISC.shape), DISC))

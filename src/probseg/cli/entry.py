@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from probseg.errors import InputError, ProbsegError
 from probseg.version import __version__
@@ -31,6 +32,10 @@ COMMANDS = {
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **details: Any) -> None:
+        super().__init__(*arguments, **details)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # before Python 3.14, -2e-3 would be taken for a flag
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
 

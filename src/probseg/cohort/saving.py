@@ -71,16 +71,10 @@ def _check_replaceable(result: Segmentation, folder: Path, earlier: Record) -> N
     raise InputError(f"{folder} already holds {held} as {earlier['id']!r}; give another case name or folder.")
 
 
-def save(result: Segmentation, folder: FilePath, case: str | None = None, **options: Any) -> Path:
-    """Write a result into `folder`, bring its `summary.csv` and `report.html` up to date, and return the report.
-
-    Args:
-        case: The name that the files start with; by default that of the image's file.
-        **options: `export`, and `overwrite` to replace the result of another image or an edited one.
-    """
+def save_case(result: Segmentation, folder: Path, case: str | None, **options: Any) -> None:
+    """`save` without the summaries, which a loop over many cases should rewrite only once."""
     if not isinstance(result, Segmentation):
         raise InputError(f"save takes a Segmentation, not a {type(result).__name__}; see probseg.io.write_image.")
-    folder = Path(folder).expanduser()
     case = case or (result.image and result.image.name) or "case"
     read_cases([Case(case, result.labels)], ())
     earlier, output, run = read_record(record_path(folder, case)), OutputOptions.parse(options), {}
@@ -91,5 +85,16 @@ def save(result: Segmentation, folder: FilePath, case: str | None = None, **opti
         if result.provenance.get("edited"):  # a correction stays the same case, in the same formats
             run, output = earlier["run"], OutputOptions.parse({"export": earlier["run"]["export"], **options})
     store(result, folder, case, (earlier or {}).get("place", ""), output, run)
+
+
+def save(result: Segmentation, folder: FilePath, case: str | None = None, **options: Any) -> Path:
+    """Write a result into `folder`, bring its `summary.csv` and `report.html` up to date, and return the report.
+
+    Args:
+        case: The name that the files start with; by default that of the image's file.
+        **options: `export`, and `overwrite` to replace the result of another image or an edited one.
+    """
+    folder = Path(folder).expanduser()
+    save_case(result, folder, case, **options)
     summarise_folder(folder)
     return folder / "report.html"

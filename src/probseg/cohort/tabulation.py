@@ -11,6 +11,7 @@ from probseg.cohort.inputs import CaseSource, find_cases
 from probseg.cohort.options import ClusterOptions, SelectionOptions
 from probseg.errors import collect_warnings
 from probseg.io import FilePath, check_output, reading, reading_options, write_table
+from probseg.io.tables import check_table_name
 from probseg.texture import features
 from probseg.texture.options import FeatureOptions
 
@@ -55,6 +56,7 @@ def texture_table(
         if case.labels and "mask" not in files:
             files["mask"] = case.labels
     sources = [path for files in gathered for _, path in each_path(files)]
+    check_table_name(table)
     check_output(table, [*sources, *{case.table for case in inputs.cases if case.table}])
     items = [(case.id, files) for case, files in zip(inputs.cases, gathered, strict=True)]
     work = partial(_rows, options, dict(reading_options()), inputs.kind == "image")

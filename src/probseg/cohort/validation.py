@@ -10,7 +10,8 @@ import numpy as np
 
 from probseg import metrics, progress, texture
 from probseg.cluster import distribute
-from probseg.cohort.saving import save
+from probseg.cohort.saving import save_case
+from probseg.cohort.summary import summarise_folder
 from probseg.errors import InputError, warn
 from probseg.io import Case, FilePath, class_names, read_cases, write_table
 from probseg.io.cases import Names
@@ -73,7 +74,7 @@ def _run_fold(
             with naming(case):
                 result = texture.predict(image, variant, mask, **predicting)
             if output and (kind == "texture") == options.texture:
-                save(result, output, case.id, overwrite=options.overwrite)
+                save_case(result, output, case.id, overwrite=options.overwrite)
             seen = any(flag.code == "in_training" for flag in result.flags)
             scores = _scores(result, truth, mask, options.unlabelled)
             rows += [{"id": case.id, "model": kind, **row, "in_training": seen} for row in scores]
@@ -106,7 +107,7 @@ def validate(
     """
     settings, listed = ValidateOptions.parse(options), read_cases(cases)
     folds = make_folds(listed, settings.folds, settings.seed)
-    folder = None if output is None else Path(output).expanduser()
+    folder = None if output is None else Path(output).expanduser().absolute()
     rows = []
     run = partial(_run_fold, listed, class_names(listed, names), settings, folder)
     for number, scored in enumerate(distribute(run, folds), 1):
@@ -120,6 +121,7 @@ def validate(
     rows.sort(key=lambda row: order[row["id"]])
     validation = Validation(rows, _summarise(rows))
     if folder:
+        summarise_folder(folder)
         write_table(validation.rows, folder / "validation.csv")
         write_table(validation.summary, folder / "validation_summary.csv")
     return validation

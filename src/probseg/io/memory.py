@@ -29,6 +29,8 @@ def channel_names(count: int) -> tuple[str, ...]:
 
 def numbers(source: Any) -> np.ndarray:
     """`source` as an array of real numbers in native byte order."""
+    if isinstance(source, np.ndarray) and np.any(getattr(source, "mask", False)):
+        raise InputError("The array is masked, and its mask would be lost; pass its data, and the mask as `mask`.")
     try:
         data = np.asarray(source)
     except ValueError:

@@ -11,7 +11,7 @@ from typing import Any
 from probseg.errors import InputError
 from probseg.io.guards import read_text
 from probseg.io.output import atomic
-from probseg.io.paths import FilePath
+from probseg.io.paths import FilePath, is_image
 
 _DELIMITERS = ",;\t|"
 _END = "\uffff"  # no character; a quotation mark that is left open swallows it
@@ -84,11 +84,18 @@ def _cell(value: Any) -> str:
     return "'" + text if is_text and _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def check_table_name(path: FilePath) -> None:
+    """Refuse a name that promises another format than text."""
+    if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".parquet", ".gz") or is_image(path):
+        raise InputError(f"Cannot write {path}: tables are plain text, so end the name in .csv or .tsv.")
+
+
 def write_table(rows: Iterable[Mapping[str, Any]], path: FilePath, columns: Iterable[str] = ()) -> None:
     """Write CSV, or TSV if the name says so: `columns`, then the rows' other keys as they first appear.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off again.
     """
+    check_table_name(path)
     rows = list(rows)
     names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
     with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
