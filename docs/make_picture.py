@@ -18,6 +18,6 @@ panels = []
 for name in ("brain.nii.gz", "ct.nii.gz", "skin.png"):
     image = probseg.load(Path(sys.argv[1], "inputs", name))
     result = replace(probseg.load_result(Path(sys.argv[1], image.name)), image=image)
-    width = round(HEIGHT * choose_planes(result.labels)[0].aspect)
+    width = round(HEIGHT * choose_planes(result.labels, close_up=True)[0].aspect)
     panels.append(np.asarray(Image.open(BytesIO(thumbnail(result, HEIGHT))))[:, :width])
 Image.fromarray(np.hstack(panels)).save(Path(__file__).parent / "images/demo.jpg", quality=88)
