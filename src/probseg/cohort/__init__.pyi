@@ -1,11 +1,11 @@
+from .correcting import correct as correct
+from .demonstration import demo as demo
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
+from .fusing import fuse as fuse
 from .running import Run as Run
 from .running import run as run
 from .saving import save as save
 from .tabulation import texture_table as texture_table
-from .fusing import fuse as fuse
 from .validation import Validation as Validation
 from .validation import validate as validate
-from .demonstration import demo as demo
-from .correcting import correct as correct
