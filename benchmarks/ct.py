@@ -114,8 +114,19 @@ def _false(ranks, tumours, hits):
 
 
 def sarcoma():
-    summary = probseg.validate(CT / "sarcoma/cases.csv").summary
-    print_table(list(summary[0]), [list(row.values()) for row in summary])
+    """Whole scans, and boxes whose six sides are each a random 5 to 25 mm from the tumour."""
+    rng, whole, boxed = np.random.default_rng(0), read_cases(CT / "sarcoma/cases.csv"), []
+    for case in whole:
+        labels = probseg.load_labels(case.labels)
+        before, after = np.rint(rng.uniform(5, 25, (2, 3)) / labels.grid.spacing).astype(int)
+        tumour, mask = np.argwhere(labels.data), np.zeros(labels.grid.shape, bool)
+        mask[tuple(map(slice, (tumour.min(0) - before).clip(0), tumour.max(0) + 1 + after))] = True
+        boxed.append(replace(case, mask=mask))
+    columns, rows = ["dice", "hd95_mm", "calibration_error", "dice_no_texture"], []
+    for name, cases in {"None": whole, "A loose box": boxed}.items():
+        (summary,) = probseg.validate(cases).summary
+        rows.append([name, *(summary[column] for column in columns)])
+    print_table(["Mask", "Dice", "HD95, mm", "Calibration error", "Dice without texture"], rows)
 
 
 def forest():

@@ -66,6 +66,15 @@ def test_opposite_certainties_stay_finite():
     )
 
 
+def test_voxels_that_all_call_background_are_skipped_without_moving_the_rest():
+    maps = normalised(np.random.default_rng(0).random((3, *GRID.shape, 3)))
+    maps[:2, :2], maps[:2, :, :, 0], maps[:2, 3, 2, 1], maps[0, 4] = [[1, 0, 0]] * 4
+    fused = probseg.fuse([result(maps[0], prior=Image(maps[2], GRID, CLASSES)), result(maps[1])])
+    np.testing.assert_allclose(fused.probabilities, normalised(maps[:2].clip(1e-6).prod(0)), atol=1e-5)
+    np.testing.assert_array_equal(fused.labels, fused.probabilities.data.argmax(-1))
+    assert not fused.probabilities.data[3, 2, 1, 1:].any()
+
+
 def test_a_flipped_result_is_aligned():
     first = result(normalised(np.random.default_rng(0).random((*GRID.shape, 3))))
     flipped = replace(first, probabilities=Image(first.probabilities.data[::-1], GRID[::-1, :, :], CLASSES))

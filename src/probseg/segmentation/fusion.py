@@ -1,16 +1,19 @@
 """Merging the posteriors of several methods by Bayes' rule."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
 from probseg.errors import InputError
 from probseg.parallel import map_blocks
 from probseg.segmentation.result import Segmentation, provenance
-from probseg.space import Grid, Image, LabelMap, align
+from probseg.space import Grid, Image, LabelMap, align, bounding_box
 from probseg.space.resample import resample
 from probseg.stats import log_probability, posterior
 
+Hosts = Mapping[str, Sequence[str]]
+"""Every class in order, with the classes that it lies in, as a tumour does in the liver."""
 BACKGROUND = "background"
 BLOCK = 1 << 18
 """About this many voxels are merged at a time."""
@@ -51,9 +54,12 @@ def _classes(results: Sequence[Segmentation]) -> dict[int, str]:
     return dict(sorted(names.items()))
 
 
-def _columns(channels: Sequence[str], names: Sequence[str], number: int) -> list[int]:
-    """Where each class is among a result's channels. A class that it does not know is part of its background."""
+def _columns(channels: Sequence[str], names: Hosts, number: int) -> list[int]:
+    """Where each class is among a result's channels. One that it does not know is part of its host or background."""
     own = {name.casefold(): column for column, name in enumerate(channels)}
+    for name, hosts in names.items():
+        if known := [own[host.casefold()] for host in hosts if host.casefold() in own]:
+            own.setdefault(name.casefold(), known[0])
     if BACKGROUND not in own and (unknown := [name for name in names if name.casefold() not in own]):
         if unknown != [BACKGROUND]:
             raise InputError(
@@ -69,16 +75,14 @@ def _picked(values: np.ndarray, columns: Sequence[int]) -> np.ndarray:
     return log_probability([values.T[column] * np.float32(column >= 0) for column in columns])
 
 
-def _log_prior(prior: Mapping[str, float] | Image, names: Sequence[str], part: Grid, number: int) -> np.ndarray:
+def _log_prior(prior: Mapping[str, float] | Image, names: Hosts, part: Grid, number: int) -> np.ndarray:
     if isinstance(prior, Image):
         return _picked(resample(prior, part, fill=None).data, _columns(prior.channels, names, number))
     shares = np.array(list(prior.values()), np.float32).reshape(*[1] * part.ndim, -1)
     return _picked(shares, _columns(list(prior), names, number))
 
 
-def _shared_prior(
-    priors: Sequence[Mapping[str, float] | Image], names: Sequence[str]
-) -> Mapping[str, float] | Image | None:
+def _shared_prior(priors: Sequence[Mapping[str, float] | Image], names: Hosts) -> Mapping[str, float] | Image | None:
     """The geometric mean of the priors, so that the fused result can be fused again."""
     if len(priors) < 2:
         return priors[0] if priors else None
@@ -101,11 +105,13 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
     """p(c) is proportional to prior(c) times the product over the results of (p_i(c) / prior_i(c)) ** weight_i.
 
     A result that states no prior has a flat one, and `prior` is the geometric mean of those that are stated. Where a
-    result classified nothing it has no say. The fused result lies on the first one's grid.
+    result classified nothing it has no say; where all are certain of the background, so is the fused result. That lies
+    on the first one's grid.
     """
     powers = _checked_weights(weights, len(results))
     grid, classes = results[0].grid, _classes(results)
-    names, values = list(classes.values()), np.array(list(classes))
+    hosts = {name.casefold(): held for each in results for name, held in each.provenance.get("hosts", {}).items()}
+    names, values = {name: hosts.get(name.casefold(), ()) for name in classes.values()}, np.array(list(classes))
     sources = [
         (align(each.probabilities, grid, f"result {number}").data, _columns(each.probabilities.channels, names, number))
         for number, each in enumerate(results, 1)
@@ -113,12 +119,23 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
     fused = np.zeros((*grid.shape, len(names)), np.float32, order="F")
     labels = np.zeros(grid.shape, np.result_type(*map(np.min_scalar_type, (values.min(), values.max()))), order="F")
 
+    empty = list(classes).index(0) if classes.get(0, "").casefold() == BACKGROUND else None
+
     def merge(start: int, stop: int) -> None:
-        part = grid[(*[slice(None)] * (grid.ndim - 1), slice(start, stop))]
+        box: tuple[slice, ...] = (*[slice(None)] * (grid.ndim - 1), slice(start, stop))
+        settled = np.zeros(grid[box].shape, bool, order="F")
+        if empty is not None and all(columns[empty] >= 0 for _, columns in sources):
+            settled = reduce(np.logical_and, (data[..., columns[empty]][box] == 1 for data, columns in sources))
+            fused[..., empty][box] = settled
+            if settled.all():
+                return
+        *across, along = inner = bounding_box(~settled)
+        box, unsettled = (*across, slice(start + along.start, start + along.stop)), ~settled[inner].T
+        part = grid[box]
         scores = np.zeros((len(names), *part.shape[::-1]), np.float32)
         priors, stated, anyone = np.zeros_like(scores), np.zeros_like(scores[0]), np.zeros(part.shape[::-1], bool)
         for number, (result, (data, columns), power) in enumerate(zip(results, sources, powers, strict=True), 1):
-            block = data[..., start:stop, :]
+            block = data[box]
             speaks, evidence = block.sum(-1).T > 0, _picked(block, columns)
             if result.prior is not None:
                 prior = _log_prior(result.prior, names, part, number)
@@ -126,7 +143,8 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
             scores += power * evidence * speaks
             anyone |= speaks
         merged = posterior(scores + priors / np.maximum(stated, 1), 0) * anyone
-        fused[..., start:stop, :], labels[..., start:stop] = merged.T, (values[merged.argmax(0)] * anyone).T
+        np.copyto(fused[box].T, merged, where=unsettled)
+        labels[box] = (values[merged.argmax(0)] * (anyone & unsettled)).T
 
     map_blocks(merge, grid.shape[-1], _slices(grid), "Fusing")
     probabilities = Image(fused, grid, tuple(names))
@@ -138,5 +156,5 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
         prior=_shared_prior([each.prior for each in results if each.prior is not None], names),
         maps={"uncertainty": uncertainty_map(probabilities)},
         flags=tuple(dict.fromkeys(flag for each in results for flag in each.flags)),
-        provenance=provenance("fuse", weights=powers, sources=[dict(each.provenance) for each in results]),
+        provenance=provenance("fuse", weights=powers, hosts=hosts, sources=[dict(each.provenance) for each in results]),
     )

@@ -94,6 +94,15 @@ def test_another_methods_probabilities_are_merged():
     assert merged.volumes["tumour"] < 0.8 * alone.volumes["tumour"]
 
 
+def test_a_method_that_outlines_whole_livers_does_not_erase_their_tumours():
+    image, truth = abdomen(7)
+    liver = np.isin(truth.data, (1, 5))
+    maps = Image(np.stack([~liver, liver], -1).astype(np.float32), image.grid, ("background", "liver"))
+    other = probseg.Segmentation(replace(truth, data=liver.view(np.uint8), names={1: "liver"}), maps)
+    for merged in texture.predict(image, model(), prior=other), probseg.fuse([other, held_out()]):
+        assert merged.volumes["tumour"] == pytest.approx(held_out().volumes["tumour"], rel=0.1)
+
+
 def test_training_cases_and_missing_voxels_are_flagged():
     case = liver_case(0)
     assert codes(texture.predict(case.image, tumour_model(), case.mask)) == {"in_training"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from probseg import InputError, ProbsegWarning, texture
+from probseg import Grid, Image, InputError, ProbsegWarning, texture
 from probseg.io import Case, write_model
 from probseg.metrics import dice
 from probseg.texture.model.selection import choose_columns, fit_class
@@ -98,6 +98,51 @@ def test_a_class_that_looks_like_its_host_is_reported():
     with pytest.warns(ProbsegWarning, match="finding none means little"):
         trained = texture.train([replace(case, labels=arbitrary)], {1: "lesion"}, texture=False)
     assert "indistinct_class" in codes(texture.predict(case.image, trained, case.mask))
+
+
+def boxed(seed, contrast, corner=0):
+    """A ball in the middle of a box of noise, or towards its corner."""
+    shape = (26, 26, 26)
+    ball = np.linalg.norm(np.indices(shape).T - (12.5 - corner), axis=-1) < 6 + seed % 2
+    data = np.random.default_rng(seed).normal(0, 20, shape) + contrast * ball
+    return Case(str(seed), Image(data, Grid.regular(shape, 4.0)), ball, np.ones(shape, bool))
+
+
+@pytest.mark.filterwarnings("ignore:The model finds only")
+def test_a_faint_lesion_is_found_where_masks_are_drawn_round_it(tmp_path):
+    listed, new, options = [boxed(seed, 5) for seed in range(3)], boxed(4, 5), {"texture": False, **QUICK}
+    with pytest.warns(ProbsegWarning, match="middle of the mask"):
+        texture.train(listed, {1: "lesion"}, **options).save(tmp_path / "model")
+    result = texture.predict(new.image, tmp_path / "model", new.mask)
+    assert dice(result.labels.data > 0, new.labels) > 0.75
+    assert "indistinct_class" in codes(result)
+    assert result.prior.channel("lesion")[13, 13, 13] > 0.9 > 0.1 > result.prior.channel("lesion")[0, 0, 0]
+    for others, more in [
+        (listed[:2], {}),
+        (listed, {"anywhere": ["lesion"]}),
+        ([*listed[:2], boxed(2, 5, corner=6)], {}),
+        ([boxed(seed, 100) for seed in range(3)], {}),
+    ]:
+        assert texture.train(others, {1: "lesion"}, **options, **more).describe()[0]["place"] == "in_background"
+
+
+@pytest.mark.filterwarnings("ignore:The model finds only")
+def test_a_class_named_background_is_the_background_however_small():
+    case = liver_case(0)
+    strokes = abdomen(0)[1].data * case.mask
+    strokes[:4, :4, :4] = 9
+    names = {1: "liver", 5: "tumour", 9: "Background"}
+    trained = texture.train([Case("a", case.image, strokes)], names, unlabelled=0, anywhere=["liver"], texture=False)
+    assert {row["place"] for row in trained.describe()} == {"in_Background"}
+
+
+def test_an_organ_outlined_in_only_one_case_is_not_outvoted():
+    first, *rest = cases(3)
+    partial = [replace(case, labels=case.labels.data * (case.labels.data != 2)) for case in rest]
+    image, truth = abdomen(7)
+    result = texture.predict(image, texture.train([first, *partial], texture=False, **QUICK))
+    assert result.prior.channel("spleen").max() > 0.85
+    assert overlaps(result, truth)["spleen"] > 0.9
 
 
 def test_a_few_strokes_make_no_atlas():

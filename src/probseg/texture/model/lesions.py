@@ -22,7 +22,7 @@ def classify(
     scores = np.stack([mixture.log_density(rows).astype(np.float32) for mixture in classifier.mixtures], -1)
     if options.decision == "ml":
         return posterior(scores)
-    scores += np.log(classifier.shares)
+    scores += np.log(classifier.priors(region))
     return mean_field(scores, neighbours(region, scan.grid.spacing), options.smoothing, sweeps=10)
 
 

@@ -39,12 +39,16 @@ class Exemplar:
 
 @dataclass(frozen=True, eq=False)
 class Vote:
-    """An exemplar on a box of the scan's voting grid, and how well it fits: by voxel, and as a whole from 0 to 1."""
+    """An exemplar on a box of the scan's voting grid, and how well it fits: by voxel, and as a whole from 0 to 1.
+
+    It has a say only on the class indices in `knows`: an organ that nobody outlined in it is not evidence of none.
+    """
 
     box: tuple[slice, ...]
     labels: np.ndarray
     weights: np.ndarray
     fit: float
+    knows: frozenset[int]
 
 
 def is_class(indices: np.ndarray) -> np.ndarray:
@@ -83,7 +87,8 @@ def _vote(scan: Image, shares: Image, exemplar: Exemplar) -> Vote:
     voting = upright(scan.grid, SPACING)
     box = shared(voting, exemplar.labels.grid, transform, 6)
     weights = np.exp(-resample(mismatch, voting[box], fill=None).data / MISMATCH)
-    return Vote(box, resample(exemplar.labels, voting[box], transform).data, weights, fit)
+    knows = frozenset(np.flatnonzero(np.bincount(exemplar.labels.data.ravel())).tolist())
+    return Vote(box, resample(exemplar.labels, voting[box], transform).data, weights, fit, knows)
 
 
 def votes(scan: Image, exemplars: Sequence[Exemplar]) -> list[Vote]:
@@ -100,12 +105,19 @@ def _tally(cast: Sequence[Vote], grid: Grid, classes: int) -> tuple[np.ndarray, 
         return None
     box = bounding_box(marked, int(2.5 * WIDE / SPACING))
     tally = np.zeros((*grid[box].shape, classes), np.float32)
+    abstained = np.zeros(tally.shape, np.float32)
     for vote in cast:
         labels, weights = np.zeros(grid.shape, np.uint8), np.full(grid.shape, np.median(vote.weights), np.float32)
         labels[vote.box], weights[vote.box] = vote.labels, vote.weights
         for index in range(classes):
             tally[..., index] += (labels[box] == index) * weights[box]
-    return tally / np.maximum(tally.sum(-1, keepdims=True), 1e-30), grid[box]
+            if index and index not in vote.knows:
+                abstained[..., index] += (labels[box] == 0) * weights[box]
+    total = np.maximum(tally.sum(-1, keepdims=True), 1e-30)
+    if abstained.any():
+        tally *= total / np.maximum(total - abstained, 1e-4 * total)
+        tally[..., 0] = np.maximum(total[..., 0] - tally[..., 1:].sum(-1), 0)
+    return tally / total, grid[box]
 
 
 def position_prior(

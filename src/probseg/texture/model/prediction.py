@@ -78,7 +78,8 @@ def _find(scan: Image, inside: np.ndarray, atlas: Image | None, model: Model, op
         # The shares reach past the region's border, so that no rind of host is left round a lesion that meets it.
         rind, shares = _extended(shares, region)
         _split(beliefs, rind, classifier, shares)
-        _split(prior, np.ones_like(region), classifier, np.array(classifier.shares))
+        where = region if classifier.by_ring else np.ones_like(region)
+        _split(prior, where, classifier, classifier.priors(where))
         spread = np.subtract(*np.percentile(scan.data[region], [75, 25]))
         if classifier.centred and not 0.4 * classifier.spread <= spread <= 2.5 * classifier.spread:
             flags.append(_unlike(f"intensities spread over {spread:.0f} instead of {classifier.spread:.0f}"))
@@ -190,14 +191,20 @@ def predict(
         prior=None if settings.decision == "ml" else Image(found.prior, grid, channels),
         confidence=confidence,
     )
+    hosts = {
+        channels[index]: [channels[host] for host in classifier.hosts]
+        for classifier in model.lesions
+        for index in classifier.classes
+    }
+    lesions = list(hosts)
     if other is not None:
+        result = replace(result, provenance={"hosts": hosts})
         result = replace(fuse_results([result, other]), confidence=confidence)
     if modality_of(image) != model.sampling.scale.modality and not model.masked:
         flags.append(_unlike("only one of the two looks like CT in Hounsfield units"))
     if not_finite:
         flags.append(Flag("not_finite", f"{not_finite} voxels are not finite and were read as the lowest value."))
     flags += [Flag("indistinct_class", sentence) for sentence in model.blind_spots]
-    lesions = [channels[index] for classifier in model.lesions for index in classifier.classes]
     table = lesion_table(result.labels, result.probabilities, lesions)
     flags += [*found.flags, *_missing(result, model), *training_flags(image, model.trained_on), *result.flags]
     return replace(
@@ -206,5 +213,5 @@ def predict(
         measurements={"lesions": len(table)} if lesions else {},
         tables={"lesions": table} if table else {},
         flags=tuple(flags),
-        provenance=provenance("texture predict", settings, model=model.digest, lesion_classes=lesions),
+        provenance=provenance("texture predict", settings, model=model.digest, lesion_classes=lesions, hosts=hosts),
     )

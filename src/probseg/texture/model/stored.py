@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +17,13 @@ from probseg.stats import Mixture
 from probseg.texture.model.features import feature_rows
 from probseg.texture.model.intensity import Scale
 from probseg.texture.model.position import Exemplar
+from probseg.texture.model.rings import ring_numbers
 
 KIND, VERSION = "texture", 1
 OUTLINE_STEPS = 64
 """An outline is stored in whole numbers, this many to a level."""
-BLIND = 0.3
-"""A recall below this is reported."""
+BLIND = 0.6
+"""A recall below this is reported: the random field erases a class that wins only about half of its own voxels."""
 _MIXTURE = ("weights", "means", "covariances")
 
 
@@ -46,7 +47,8 @@ class Classifier:
     `mixtures` and `shares` (the true class priors) have the hosts first, as one. Rows are intensity and then
     `features`; if `centred`, they are measured from the hosts' median in each scan. `spread` is the hosts'
     interquartile range of intensity in a typical training case, and `recalls` the share of each class's training
-    voxels that its look and its prior alone assign to it.
+    voxels that its look and its prior alone assign to it. `by_ring` replaces `shares` where masks are drawn round
+    a lesion.
     """
 
     hosts: tuple[int, ...]
@@ -57,6 +59,11 @@ class Classifier:
     spread: float
     recalls: tuple[float, ...]
     mixtures: tuple[Mixture, ...] = field(repr=False)
+    by_ring: Sequence[Sequence[float]] = field(default=(), repr=False)
+
+    def priors(self, region: np.ndarray) -> np.ndarray:
+        """The class priors: one row, or one for each voxel of `region`."""
+        return np.array(self.by_ring)[ring_numbers(region)] if self.by_ring else np.array(self.shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +91,15 @@ class Model:
     def describe(self) -> list[dict[str, Any]]:
         """A row for each class: its value, where it is looked for, its features and the size of its mixture."""
         values, names = list(self.names), list(self.names.values())
+
+        def place(classifier: Classifier) -> str:
+            return "middle_of_mask" if classifier.by_ring else "in_" + "+".join(names[i] for i in classifier.hosts)
+
         return [
             {
                 "class": names[index],
                 "value": values[index],
-                "place": "atlas" if each is self.organs else "in_" + "+".join(names[host] for host in each.hosts),
+                "place": "atlas" if each is self.organs else place(each),
                 "features": ",".join(("intensity", *each.features)),
                 "components": len(mixture.weights),
             }
@@ -101,11 +112,14 @@ class Model:
         """A sentence for each class without a place that the model cannot tell from what lies round it."""
         names = list(self.names.values())
         return [
-            f"The model finds only {recall:.0%} of the {names[index]} that it was trained on, which looks like the "
-            "tissue round it; finding none means little. Train inside a tighter mask."
+            f"The class {names[index]} looks like the tissue round it, so it is taken to fill the middle of the mask, "
+            "as in every training case. Draw the mask round it alike, and check the border."
+            if each.by_ring
+            else f"The model finds only {recall:.0%} of the {names[index]} that it was trained on, which looks like "
+            "the tissue round it; finding none means little. Train on three cases or more with a mask round each."
             for each in self.lesions
             for index, recall in zip(each.classes, each.recalls, strict=True)
-            if recall < BLIND
+            if recall < BLIND or each.by_ring
         ]
 
     def without_texture(self) -> "Model":

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,14 +16,14 @@ from probseg.io.cases import Names
 from probseg.parallel import map_threads
 from probseg.space import bounding_box
 from probseg.stats import sample_rows
-from probseg.texture.model import anatomy
+from probseg.texture.model import anatomy, rings
 from probseg.texture.model.features import CANDIDATES, LEVELS
 from probseg.texture.model.grids import mask_on, upright
 from probseg.texture.model.intensity import MR_WINDOW, SOFT_TISSUE, Scale, standardised
 from probseg.texture.model.options import TrainOptions
 from probseg.texture.model.position import NEAR, UNKNOWN, Exemplar, is_class, surroundings
 from probseg.texture.model.selection import choose_columns, fit_class
-from probseg.texture.model.stored import Classifier, Model, Sampling
+from probseg.texture.model.stored import BLIND, Classifier, Model, Sampling
 from probseg.texture.model.survey import MOST_CLASSES, Survey, load_case, naming, survey
 
 T = TypeVar("T")
@@ -48,11 +48,13 @@ class Task(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    """What one case gives a task: rows and voxel counts for the hosts and each class."""
+    """What one case gives a task: rows, measured from `centre`, and voxel counts for the hosts and each class."""
 
     rows: list[np.ndarray]
     counts: list[int]
     spread: float
+    centre: np.ndarray | float
+    by_ring: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -75,20 +77,21 @@ def _each(function: Callable[[T], R], items: Sequence[T], stage: str) -> Iterato
 
 
 def _classes(surveys: Sequence[Survey], given: Mapping[int, str]) -> dict[int, str]:
-    """Names by value, background first. Where 0 is never labelled, the largest class plays the background's part."""
+    """Names by value, background first. With no 0 and no class of that name, the largest plays its part."""
     volumes = sum((Counter(each.volumes) for each in surveys), Counter[int]())
     if not 2 <= len(volumes) <= MOST_CLASSES:
         raise InputError(
             f"Training needs 2 to {MOST_CLASSES} classes, background included, but the labels hold {len(volumes)}; "
             "check the labels, the masks and the unlabelled value."
         )
-    first = 0 if 0 in volumes else volumes.most_common(1)[0][0]
     known = {0: "background"}
     for value, name in [*given.items(), *(pair for each in surveys for pair in each.names.items())]:
         if value and known.setdefault(value, name).casefold() != name.casefold():
             raise InputError(
                 f"Label {value} is {known[value]} in one case and {name} in another; give the class names."
             )
+    named = [value for value in sorted(volumes, key=abs) if known.get(value, "").casefold() == "background"]
+    first = named[0] if named else volumes.most_common(1)[0][0]
     names = {value: known.get(value, str(value)) for value in [first, *sorted(volumes.keys() - {first})]}
     if len({name.casefold() for name in names.values()}) < len(names):
         raise InputError(f"Two classes share a name among {', '.join(names.values())}; 0 is always the background.")
@@ -201,9 +204,11 @@ def _draw(plan: Plan, numbered: tuple[int, Case]) -> list[Drawn | None]:
             continue
         rows = plan.sampling.rows(scan, region, plan.features)
         low, high = np.percentile(rows[:, 0], [25, 75])
-        rows -= np.median(rows, 0) if task.centred else 0
+        rows -= (centre := np.median(rows, 0) if task.centred else 0.0)
         picked = sample_rows(local[region], range(len(task.classes) + 1), plan.quota, rng).values()
-        drawn.append(Drawn([rows[chosen] for chosen, _ in picked], [count for _, count in picked], float(high - low)))
+        samples, counts = [rows[chosen] for chosen, _ in picked], [count for _, count in picked]
+        by_ring = rings.count_by_ring(local, region, len(counts)) if task.centred and task.hosts == (0,) else None
+        drawn.append(Drawn(samples, counts, float(high - low), centre, by_ring))
     return drawn
 
 
@@ -235,6 +240,19 @@ def _learn(task: Task, drawn: Sequence[Drawn], plan: Plan, choose: bool) -> Clas
     )
 
 
+def _classifier(task: Task, drawn: Sequence[Drawn], plan: Plan, options: TrainOptions) -> Classifier:
+    """Where the look is not enough and each mask was drawn round a lesion, the place in the mask is learned too."""
+    classifier = _learn(task, drawn, plan, choose=not options.features)
+    counts = [each.by_ring for each in drawn if each.by_ring is not None]
+    free = _named(options.anywhere, plan.names).intersection(task.classes)
+    if free or min(classifier.recalls) >= BLIND or not rings.fills_the_middle(counts):
+        return classifier
+    # Such a mask holds any mix of tissues, so its median is nothing to measure from.
+    absolute = [each._replace(rows=[rows + each.centre for rows in each.rows]) for each in drawn]
+    classifier = _learn(task._replace(centred=False), absolute, plan, choose=not options.features)
+    return replace(classifier, by_ring=rings.shares_by_ring(counts))
+
+
 def train(cases: FilePath | Iterable[Case], names: Names = None, **options: Any) -> Model:
     """Learn a mixture for each class, and an atlas of those with a fixed place.
 
@@ -256,7 +274,7 @@ def train(cases: FilePath | Iterable[Case], names: Names = None, **options: Any)
     plan = Plan(given, classes, sampling, features, placed, hosts, _tasks(placed, hosts, masked), quota, settings.seed)
     drawn = list(_each(partial(_draw, plan), list(enumerate(listed)), "Sampling texture"))
     classifiers = [
-        _learn(task, list(filter(None, parts)), plan, choose=not settings.features)
+        _classifier(task, list(filter(None, parts)), plan, settings)
         for task, parts in zip(plan.tasks, zip(*drawn, strict=True), strict=True)
     ]
     organs = classifiers.pop(0) if placed else None
