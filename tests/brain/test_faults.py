@@ -8,6 +8,9 @@ from scipy import ndimage
 
 import probseg
 from probseg import InputError, ProbsegError
+from probseg.brain.lattice import even_sample, lay_lattice, thinning
+from probseg.brain.scan import prepare
+from probseg.cli import main
 from probseg.space import Grid, Image, LabelMap, align
 from tests.brain.scans import codes, dice, phantom, plain, segment
 
@@ -64,6 +67,56 @@ def test_priors_under_the_wrong_names_are_flagged():
     image, truth, _ = plain()
     priors = own_priors(truth)
     assert "tissue_order" in codes(segment(image, truth, priors=priors | {"GM": priors["WM"], "WM": priors["GM"]}))
+
+
+def test_priors_that_cannot_tell_two_tissues_apart_are_refused(tmp_path, capsys):
+    image, truth, _ = plain()
+    priors = own_priors(truth)
+    with pytest.raises(InputError, match="GM and CSF priors are the same"):
+        segment(image, truth, priors=priors | {"CSF": priors["GM"]})
+    assert main(["brain", "segment", "t1.nii", "-o", str(tmp_path), "--priors", "GM=a.nii", "GM=b.nii"]) == 2
+    assert "twice" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_where_a_further_channel_has_no_data_the_first_decides(blank):
+    image, truth, result = plain()
+    second = phantom(1, contrast="t2")[0]
+    height = np.indices(truth.data.shape)[2]
+
+    def without(part):
+        return segment(image, truth, channels=[replace(second, data=np.where(part, blank, second.data))])
+
+    low = height < 18
+    both = without(low)
+    assert "channel_coverage" in codes(both)
+    assert dice(both.labels.data[low], result.labels.data[low]).min() > 0.85
+    assert dice(both.labels, truth).mean() > dice(result.labels, truth).mean()
+    with pytest.raises(InputError, match="channel 1 is 0 or not finite in most"):
+        without(height < 45)
+
+
+def test_more_than_a_skull_could_hold_is_flagged():
+    image, truth, _ = plain()
+    grid = Grid(image.grid.shape, image.grid.affine @ np.diag([1.15, 1.15, 1.15, 1]))
+    assert "brain_volume" in codes(segment(replace(image, grid=grid), truth))
+
+
+def test_a_few_voxels_less_in_the_mask_leave_the_sample_as_it_was():
+    image, truth = phantom(spacing=1.5)
+    whole = truth.data > 0
+    trimmed = whole.copy()
+    for axis in range(3):  # the outermost slices, so that the box moves too
+        np.moveaxis(trimmed, axis, 0)[np.nonzero(whole)[axis].min()] = False
+
+    def sampled(mask):
+        scan = prepare([image], mask)
+        priors = np.ones((3, np.count_nonzero(scan.mask[thinning(scan)])), "f4")
+        lean = Image(np.zeros(scan.mask.shape, "f4"), scan.grid)
+        voxels = lay_lattice(scan, [scan.channels[0].values], priors, lean, True).voxels
+        return set(map(tuple, even_sample(scan, voxels, 2000).indices + [run.start for run in scan.box]))
+
+    assert len(sampled(whole) & sampled(trimmed)) > 1980
 
 
 def test_a_mask_that_leaves_out_most_of_a_tissue_is_flagged():

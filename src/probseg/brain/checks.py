@@ -12,6 +12,8 @@ USUAL_SHARES = {"GM": (0.3, 0.72), "WM": (0.18, 0.55), "CSF": (0.005, 0.45)}
 """Of the mask, from a child's brain in a tight mask to a shrunken one in a generous mask."""
 WIDEST_FIELD = 2.5
 MOST_BLUR = 0.45
+MOST_ML = 2300.0
+"""Hardly any skull holds more, even when scaled to a template."""
 
 
 def _field_range(fit: TissueFit) -> tuple[float, float]:
@@ -31,12 +33,17 @@ def plausibility(fit: TissueFit, volumes: Mapping[str, float]) -> Iterator[Flag]
             else "they follow their neighbours"
         )
         yield Flag("bad_voxels", f"{message}; {fate}.")
+    if (lacking := 1 - np.count_nonzero(scan.covered) / np.count_nonzero(scan.mask)) > 0.01:
+        message = f"A further channel has no data in {lacking:.0%} of the brain, which the first alone labels."
+        yield Flag("channel_coverage", message)
     for lower, upper, blur in zip(tissues, tissues[1:], fit.levels.blur, strict=False):
         if blur > MOST_BLUR:
             yield Flag(
                 "low_contrast", f"{lower} and {upper} differ little in intensity, so their border is unreliable."
             )
     total = sum(volumes.get(name, 0) for name in ASCENDING)
+    if total > MOST_ML:
+        yield Flag("brain_volume", f"{total:.0f} mL is too much for a brain; check the mask and the voxel size.")
     for name, (least, most) in USUAL_SHARES.items():
         if not least <= (share := volumes.get(name, 0) / total) <= most:
             message = f"{name} is {share:.1%} of the brain, where {least:.1%} to {most:.0%} is usual; check the mask."

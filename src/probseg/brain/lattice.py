@@ -10,6 +10,8 @@ from probseg.space.resample import mapped_indices, sample
 from probseg.stats.mrf import Neighbours, neighbours
 
 VOXELS = 100_000
+_IRRATIONAL = 1.2207440846 ** -np.arange(1.0, 4.0)
+"""Powers of the root of x ** 4 = x + 1. Sums of their multiples, modulo 1, are spread very evenly."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,13 @@ def thinning(scan: Scan) -> tuple[slice, ...]:
     """The slices that leave about `VOXELS` of the mask, evenly in space."""
     millimetres = np.cbrt(np.count_nonzero(scan.mask) * scan.grid.voxel_size / VOXELS)
     strides = np.maximum(np.rint(millimetres / scan.grid.spacing), 1)
-    return tuple(slice(None, None, int(stride)) for stride in strides)
+    return tuple(slice(int(at % stride), None, int(stride)) for at, stride in zip(scan.centre, strides, strict=True))
+
+
+def even_sample(scan: Scan, voxels: Sample, count: int) -> Sample:
+    """At most `count` of the lattice's `voxels`, chosen by place, so that nearly equal masks give nearly the same."""
+    steps = (voxels.indices - scan.centre) // [part.step for part in thinning(scan)]
+    return voxels.take(np.sort(np.argsort(steps @ _IRRATIONAL % 1)[:count]))
 
 
 def _flatness(values: np.ndarray, indices: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -92,7 +100,7 @@ def lay_lattice(scan: Scan, volumes: list[np.ndarray], priors: np.ndarray, lean:
     Voxels that are exactly 0 were blanked, and deep nuclei are no fair example of a tissue, so neither is typical.
     """
     thinned = thinning(scan)
-    indices = np.argwhere(scan.mask[thinned]) * [part.step for part in thinned]
+    indices = np.argwhere(scan.mask[thinned]) * [part.step for part in thinned] + [part.start for part in thinned]
     scale, shift = in_cells(scan.grid, lean.grid)
     places = indices * scale + shift
     leans = sample(lean, places, None)[:, 0]

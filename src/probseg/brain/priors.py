@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,7 +73,11 @@ def _own_maps(priors: Mapping[str, Any], brain: Image) -> Image:
     total = tissues.sum(axis=-1, keepdims=True)
     if not tissues[inside].any(axis=0).all() or np.mean(total[inside] > 0) < 0.8:
         raise InputError("The priors do not cover the brain; register them to this scan first.")
-    return Image(np.where(total > 0, tissues / np.maximum(total, 1e-30), np.float32(1 / 3)), brain.grid, TISSUES)
+    shares = np.where(total > 0, tissues / np.maximum(total, 1e-30), np.float32(1 / 3))
+    for (name, one), (other, two) in combinations(zip(TISSUES, tissues[inside].T, strict=True), 2):
+        if np.allclose(one / one.max(), two / two.max(), atol=1e-3):
+            raise InputError(f"The {name} and {other} priors are the same map; give each tissue its own.")
+    return Image(shares, brain.grid, TISSUES)
 
 
 def tissue_priors(

@@ -1,7 +1,8 @@
 """The masked voxels in the form that the fit works on, and the way back to the input's grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -58,6 +59,21 @@ class Scan:
     def brain(self) -> np.ndarray:
         return self.mask if self.lesion is None else self.mask | self.lesion
 
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The index of the mask's centre of mass. Unlike the box, it hardly ever moves when a few voxels change."""
+        plane = self.mask.sum(0)
+        counts = (np.array([np.count_nonzero(each) for each in self.mask]), plane.sum(1), plane.sum(0))
+        return np.array([round(np.average(np.arange(len(each)), weights=each)) for each in counts])
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """The voxels of the mask at which every further channel has data."""
+        covered = self.mask
+        for channel in self.channels[1:]:
+            covered = covered & (channel.values != 0)
+        return covered
+
 
 def _places(marked: np.ndarray) -> np.ndarray:
     return np.column_stack(np.unravel_index(np.flatnonzero(marked), marked.shape))
@@ -110,6 +126,16 @@ def _require_enough(mask: np.ndarray) -> None:
         )
 
 
+def _further(data: np.ndarray, mask: np.ndarray, what: str) -> tuple[Channel, np.ndarray]:
+    """A further channel, 0 where it has no data (as beyond its own field of view), and its repaired voxels."""
+    seen = mask & (data != 0)
+    if 2 * np.count_nonzero(seen & np.isfinite(data)) < np.count_nonzero(mask):
+        raise InputError(f"The {what} is 0 or not finite in most of the brain; register it to the scan, or omit it.")
+    channel, unsound = _scaled(data, seen, what)
+    unsound[tuple(_repair(channel.values, unsound, seen).T)] = False
+    return channel, unsound
+
+
 def prepare(images: Sequence[Image], mask: np.ndarray, lesion: np.ndarray | None = None) -> Scan:
     """The voxels in `mask` of `images`, which share a grid."""
     whole = upright(Image(mask if lesion is None else mask | lesion, images[0].grid))
@@ -119,17 +145,14 @@ def prepare(images: Sequence[Image], mask: np.ndarray, lesion: np.ndarray | None
         lesion = upright(Image(lesion, images[0].grid)).data[box]
         inside &= ~lesion
     _require_enough(inside)
-    usable, channels, unsound_anywhere = inside.copy(), [], np.zeros_like(inside)
-    for number, image in enumerate(images):
-        channel, unsound = _scaled(upright(image).data[box], inside, f"channel {number}" if number else "scan")
-        usable[tuple(_repair(channel.values, unsound, inside).T)] = False
-        unsound_anywhere |= unsound
+    first, unsound = _scaled(upright(images[0]).data[box], inside, "scan")
+    lost = _repair(first.values, unsound, inside)
+    inside[tuple(lost.T)] = False
+    _require_enough(inside)
+    channels = [first]
+    for number, image in enumerate(images[1:], 1):
+        channel, mended = _further(upright(image).data[box], inside, f"channel {number}")
+        unsound |= mended
         channels.append(channel)
-    _require_enough(usable)
-    dropped = np.count_nonzero(inside) - np.count_nonzero(usable)
-    if dropped:
-        channels = [replace(channel, values=channel.values * usable) for channel in channels]
-    repaired = np.count_nonzero(unsound_anywhere) - dropped
-    return Scan(
-        images[0].grid, whole.grid, box, whole.grid[box], usable, lesion, tuple(channels), int(repaired), int(dropped)
-    )
+    repaired = int(np.count_nonzero(unsound)) - len(lost)
+    return Scan(images[0].grid, whole.grid, box, whole.grid[box], inside, lesion, tuple(channels), repaired, len(lost))

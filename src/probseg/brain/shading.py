@@ -21,11 +21,15 @@ OVERSHOOT = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Shading:
-    """The channels, each divided by its field, are summed with the weights `direction`; `levels` refer to that sum."""
+    """The channels, each divided by its field, are summed with the weights `direction`; `levels` refer to that sum.
+
+    `first_means` are the tissues' levels in the first channel alone.
+    """
 
     fields: tuple[Field, ...]
     direction: np.ndarray
     levels: Levels
+    first_means: np.ndarray
     converged: bool
 
     def corrected(self, volumes: list[np.ndarray]) -> np.ndarray:
@@ -35,6 +39,12 @@ class Shading:
             np.divide(weight, part, out=part)
             total += np.multiply(part, volume, out=part)
         return total
+
+    def from_first(self, volume: np.ndarray, where: np.ndarray) -> np.ndarray:
+        """What `corrected` would be at the voxels `where`, judged by the first channel's `volume` alone."""
+        order = np.argsort(self.first_means)
+        values = volume[where] / self.fields[0].over()[where]
+        return np.interp(values, self.first_means[order], self.levels.means[order, 0])
 
 
 def _direction(values: np.ndarray, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -110,4 +120,4 @@ def fit_shading(sample: Sample, grid: Grid, sign: int, options: BrainOptions) ->
             shares = _nearest(direction @ corrected, levels.means, sample.priors)
         else:
             shares = levels.shares(direction @ corrected, sample.priors, mixed)[:3]
-    return Shading(tuple(map(terms.field, coefficients)), direction, levels, converged)
+    return Shading(tuple(map(terms.field, coefficients)), direction, levels, means[:, 0], converged)

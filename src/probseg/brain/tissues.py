@@ -7,7 +7,7 @@ import numpy as np
 
 from probseg.brain.contrast import ASCENDING, Contrast, observed_contrast, stated_contrast
 from probseg.brain.denoise import denoised, noise_level
-from probseg.brain.lattice import Lattice, lay_lattice, thinning
+from probseg.brain.lattice import Lattice, even_sample, lay_lattice, thinning
 from probseg.brain.levels import Levels
 from probseg.brain.nuclei import template_lean
 from probseg.brain.options import BrainOptions
@@ -75,8 +75,7 @@ def _first_stage(
     scan: Scan, volumes: list[np.ndarray], contrast: Contrast, rows: np.ndarray, guidance: Image, options: BrainOptions
 ) -> _Start:
     lattice = lay_lattice(scan, volumes, rows, Image(guidance.channel("lean"), guidance.grid), options.partial_volume)
-    chosen = np.sort(np.random.default_rng(0).permutation(rows.shape[1])[:SAMPLE_VOXELS])
-    shading = fit_shading(lattice.voxels.take(chosen), scan.grid, contrast.sign, options)
+    shading = fit_shading(even_sample(scan, lattice.voxels, SAMPLE_VOXELS), scan.grid, contrast.sign, options)
     return _Start(contrast, guidance.data, lattice, shading)
 
 
@@ -139,11 +138,11 @@ def _unevenness(levels: Levels, noise: float, grid: Grid) -> float:
 def fit_tissues(scan: Scan, priors: TissuePriors, options: BrainOptions) -> TissueFit:
     """With `options.deep_nuclei`, a registration in `priors` must be one to ICBM152."""
     step("Estimating noise")
-    noises = [noise_level(channel.values, scan.mask, scan.grid.spacing) for channel in scan.channels]
-    volumes = [
-        denoised(channel.values, scan.mask, scan.grid, noise) if options.denoise else channel.values
-        for channel, noise in zip(scan.channels, noises, strict=True)
-    ]
+    noises, volumes = [], []
+    for number, channel in enumerate(scan.channels):
+        seen = channel.values != 0 if number else scan.mask
+        noises.append(noise_level(channel.values, seen, scan.grid.spacing))
+        volumes.append(denoised(channel.values, seen, scan.grid, noises[-1]) if options.denoise else channel.values)
     step("Estimating the bias field")
     start = _start(scan, volumes, priors, options)
     lattice, shading, cells = start.lattice, start.shading, start.lattice.cells.grid
@@ -151,7 +150,9 @@ def fit_tissues(scan: Scan, priors: TissuePriors, options: BrainOptions) -> Tiss
     noise = noises[0]
     if len(volumes) > 1:  # channels may share their noise
         combined = np.tensordot(shading.direction, [channel.values for channel in scan.channels], 1)
-        noise = noise_level(combined, scan.mask, scan.grid.spacing)
+        noise = noise_level(combined, scan.covered, scan.grid.spacing)
+        if (lacking := scan.mask & ~scan.covered).any():
+            corrected[lacking] = shading.from_first(volumes[0], lacking)
     unevenness = _unevenness(shading.levels, noise * (NOISE_LEFT if options.denoise else 1), scan.grid)
     local = alternate(corrected[tuple(lattice.voxels.indices.T)], lattice, shading.levels, unevenness, options)
     fields = np.concatenate([local.means.T.reshape(*cells.shape, 3), start.guidance], axis=-1)

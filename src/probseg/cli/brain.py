@@ -23,6 +23,8 @@ def _named_priors(values: dict[str, Any]) -> dict[str, Any]:
     pairs = [str(pair).partition("=") for pair in values.get("priors", ())]
     if not all(name and path for name, _, path in pairs):
         raise InputError("Each prior needs its tissue's name, as in --priors GM=gm.nii.gz WM=wm.nii.gz CSF=csf.nii.gz.")
+    if len({name for name, _, _ in pairs}) < len(pairs):
+        raise InputError("--priors names a tissue twice; give one map each for GM, WM and CSF.")
     return values | {"priors": {name: Path(path) for name, _, path in pairs}}
 
 
