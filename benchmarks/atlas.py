@@ -55,7 +55,7 @@ def registration():
         seconds, transform = cpu_time(partial(simpleitk_affine, fixed, moving))
         moved = [sitk.GetArrayFromImage(sitk.Resample(each, fixed, transform)).T for each in (moving, floats(white))]
         results = {"SimpleITK, affine": (seconds, moved)}
-        for name, search in (("probseg, affine", Search()), ("probseg, deformable", warp)):
+        for name, search in (("probseg, affine", Search()), ("probseg, deformable to 2 mm", warp)):
             seconds, found = cpu_time(partial(register, image, t1, search))
             results[name] = seconds, [resample(each, image.grid, found.transform).data for each in (t1, white)]
         for name, (seconds, (whole, wm)) in results.items():
