@@ -1,4 +1,4 @@
-"""The tables of docs/ct.md: python benchmarks/ct.py [organs] [fields] [search] [sarcoma] [forest] [speed]
+"""The tables of docs/ct.md: python benchmarks/ct.py [organs] [fields] [search] [sarcoma] [mr] [forest] [speed]
 
 The peer is a random forest on scikit-image's features (ct_forest.py).
 """
@@ -129,6 +129,14 @@ def sarcoma():
     print_table(["Mask", "Dice", "HD95, mm", "Calibration error", "Dice without texture"], rows)
 
 
+def mr():
+    """Three brains of IBSR to train on, and a fourth to score."""
+    *training, case = (replace(each, mask=None) for each in read_cases(DATA / "brain/ibsr/cases.csv")[:4])
+    model, truth = texture.train(training, {1: "GM", 2: "WM", 3: "ventricles"}), probseg.load_labels(case.labels).data
+    rows = [["Defaults", *overlaps(texture.predict(case.image, model), truth)[:3]]]
+    print_table(["Trained on three of IBSR", "GM", "WM", "Ventricles"], rows)
+
+
 def forest():
     scores = map(float, run(peer("forest"), FOREST, "validate", BTCV).stdout.split())
     print_table(["Leaving one of BTCV out", *ORGANS, "Mean", "Worst"], [["Random forest", *scores]])
@@ -153,6 +161,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    tables = {each.__name__: each for each in (organs, fields, search, sarcoma, forest, speed)}
+    tables = {each.__name__: each for each in (organs, fields, search, sarcoma, mr, forest, speed)}
     for table in sys.argv[1:] or tables:
         tables[table]()

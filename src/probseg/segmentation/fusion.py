@@ -1,6 +1,7 @@
 """Merging the posteriors of several methods by Bayes' rule."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -116,6 +117,10 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
         (align(each.probabilities, grid, f"result {number}").data, _columns(each.probabilities.channels, names, number))
         for number, each in enumerate(results, 1)
     ]
+    stated_priors = [  # in the order that `resample` reads, which would otherwise copy them for every block
+        replace(each.prior, data=np.ascontiguousarray(each.prior.data)) if isinstance(each.prior, Image) else each.prior
+        for each in results
+    ]
     fused = np.zeros((*grid.shape, len(names)), np.float32, order="F")
     labels = np.zeros(grid.shape, np.result_type(*map(np.min_scalar_type, (values.min(), values.max()))), order="F")
 
@@ -134,11 +139,11 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
         part = grid[box]
         scores = np.zeros((len(names), *part.shape[::-1]), np.float32)
         priors, stated, anyone = np.zeros_like(scores), np.zeros_like(scores[0]), np.zeros(part.shape[::-1], bool)
-        for number, (result, (data, columns), power) in enumerate(zip(results, sources, powers, strict=True), 1):
+        for number, (own, (data, columns), power) in enumerate(zip(stated_priors, sources, powers, strict=True), 1):
             block = data[box]
             speaks, evidence = block.sum(-1).T > 0, _picked(block, columns)
-            if result.prior is not None:
-                prior = _log_prior(result.prior, names, part, number)
+            if own is not None:
+                prior = _log_prior(own, names, part, number)
                 evidence, priors, stated = evidence - prior, priors + prior * speaks, stated + speaks
             scores += power * evidence * speaks
             anyone |= speaks
@@ -153,7 +158,7 @@ def fuse_results(results: Sequence[Segmentation], weights: Sequence[float] | Non
         LabelMap(labels, grid, classes),
         probabilities,
         image=image and align(image, grid, "image"),
-        prior=_shared_prior([each.prior for each in results if each.prior is not None], names),
+        prior=_shared_prior([each for each in stated_priors if each is not None], names),
         maps={"uncertainty": uncertainty_map(probabilities)},
         flags=tuple(dict.fromkeys(flag for each in results for flag in each.flags)),
         provenance=provenance("fuse", weights=powers, hosts=hosts, sources=[dict(each.provenance) for each in results]),

@@ -5,9 +5,20 @@ import pytest
 
 import probseg
 from probseg import Grid, Image, InputError, texture
+from probseg.io import Case
 from probseg.metrics import dice
 from probseg.space import align
-from tests.texture.model.abdomens import ORGANS, abdomen, codes, held_out, liver_case, model, overlaps, tumour_model
+from tests.texture.model.abdomens import (
+    ORGANS,
+    QUICK,
+    abdomen,
+    codes,
+    held_out,
+    liver_case,
+    model,
+    overlaps,
+    tumour_model,
+)
 
 
 def test_finds_organs_and_tumours_in_a_new_patient():
@@ -63,6 +74,20 @@ def test_refinement_and_smoothing_have_an_effect():
     assert rough.uncertainty > smooth.uncertainty
 
 
+def test_refinement_leaves_a_thin_organ_alone():
+    def with_vessel(seed):
+        image, labels = abdomen(seed, tumours=0)
+        data, marked = image.data.copy(), labels.data * (labels.data == 1)
+        data[53:55, 30:33, 30:46] += 25
+        marked[53:55, 30:33, 30:46] = 2
+        return Case(str(seed), replace(image, data=data), marked)
+
+    trained = texture.train([with_vessel(0)], {1: "liver", 2: "vein"}, texture=False, **QUICK)
+    refined, plain = (texture.predict(with_vessel(0).image, trained, refine=each) for each in (True, False))
+    assert refined.volumes["vein"] == plain.volumes["vein"] > 0
+    assert refined.volumes["liver"] != plain.volumes["liver"]
+
+
 def test_maximum_likelihood_uses_no_prior():
     image, truth = abdomen(7)
     result = texture.predict(image, model(), decision="ml")
@@ -106,6 +131,8 @@ def test_a_method_that_outlines_whole_livers_does_not_erase_their_tumours():
 def test_training_cases_and_missing_voxels_are_flagged():
     case = liver_case(0)
     assert codes(texture.predict(case.image, tumour_model(), case.mask)) == {"in_training"}
+    first = texture.predict(case.image, tumour_model(), case.mask)
+    assert texture.predict(case.image, tumour_model(), case.mask, prior=first).flags == first.flags
     data = case.image.data.astype(float)
     data[0, 0, :3] = np.nan
     assert "not_finite" in codes(texture.predict(replace(case.image, data=data), tumour_model(), case.mask))

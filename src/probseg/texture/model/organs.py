@@ -1,5 +1,7 @@
 """Deciding the classes with a fixed place: the atlas says where to look, and the scan what each looks like there."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from probseg import progress
@@ -8,8 +10,8 @@ from probseg.stats import Mixture, fit_mixture, log_probability
 from probseg.stats.mrf import mean_field, neighbours
 from probseg.texture.model.grids import as_image, blurred
 from probseg.texture.model.options import PredictOptions
-from probseg.texture.model.position import NEAR, surroundings
-from probseg.texture.model.stored import Classifier, Sampling
+from probseg.texture.model.position import NEAR, Exemplar, surroundings
+from probseg.texture.model.stored import Classifier, Model
 from probseg.walker import random_walker
 
 REFIT_ROWS = 3000
@@ -24,6 +26,8 @@ EDGE = 16.0
 """The step between neighbours, in the model's units, that holds back the walker in a scan with little noise."""
 LEASH = 12.0
 """How far the walker spreads a probability through even tissue, in millimetres."""
+STAIRCASE = 1.5
+"""The area of a surface's voxel faces over its true area, averaged over its directions."""
 
 
 def _refitted(rows: np.ndarray, weights: np.ndarray, size: int, trained: Mixture) -> Mixture:
@@ -85,14 +89,28 @@ def _log_likelihoods(
     return scores
 
 
-def _refined(scan: Image, beliefs: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """The random walker with the posteriors as its prior: they spread through even tissue, but not across edges."""
-    inside = (beliefs[..., 0] < 0.5)[1:]
+def _is_thin(index: int, exemplars: Sequence[Exemplar]) -> bool:
+    """Whether the class is usually under `LEASH` by three times its volume over its area, which is a ball's radius."""
+    radii = []
+    for each in exemplars:
+        if (own := np.pad(each.labels.data == index, 1)).any():
+            area = sum(np.count_nonzero(np.diff(own, axis=axis)) for axis in range(3)) / STAIRCASE
+            radii.append(3 * np.count_nonzero(own) / area * each.labels.grid.spacing[0])
+    return bool(radii) and bool(np.median(radii) < LEASH)
+
+
+def _refined(scan: Image, beliefs: np.ndarray, region: np.ndarray, exemplars: Sequence[Exemplar]) -> np.ndarray:
+    """The random walker with the posteriors as its prior: they spread through even tissue, but not across edges.
+
+    It would wash out a class that is thinner than its reach, so such a class's voxels stay as they are.
+    """
+    thin = [index for index in range(1, beliefs.shape[-1]) if _is_thin(index, exemplars)]
+    band = region & (blurred(beliefs[..., 0], scan.grid, 5.0) < 0.995) & (beliefs[..., thin].sum(-1) < 0.05)
+    inside = (band & (beliefs[..., 0] < 0.5))[1:]
     if not inside.any():
         return beliefs
     noise = 1.48 * np.median(np.abs(np.diff(scan.data, axis=0))[inside])
     spacing = scan.grid.spacing[0]
-    band = region & (blurred(beliefs[..., 0], scan.grid, 5.0) < 0.995)
     walked = random_walker(
         scan,
         None,
@@ -126,7 +144,7 @@ def _without_strays(beliefs: np.ndarray, atlas: np.ndarray) -> np.ndarray:
 
 
 def find_organs(
-    scan: Image, atlas: np.ndarray, inside: np.ndarray, organs: Classifier, sampling: Sampling, options: PredictOptions
+    scan: Image, atlas: np.ndarray, inside: np.ndarray, organs: Classifier, model: Model, options: PredictOptions
 ) -> np.ndarray:
     """Posteriors of the background and each organ, given their priors `atlas` on the scan's grid.
 
@@ -139,7 +157,7 @@ def find_organs(
     region = inside & (nearness.sum(-1) > NEAR)
     if not region.any():
         return beliefs
-    rows, nearness = sampling.rows(scan, region, organs.features), nearness[region]
+    rows, nearness = model.sampling.rows(scan, region, organs.features), nearness[region]
     hood, prior = neighbours(region, scan.grid.spacing), atlas[region]
     current = prior**3 / (prior**3).sum(1, keepdims=True)
     for done, columns in enumerate([list(range(rows.shape[1])), [0]]):
@@ -150,4 +168,4 @@ def find_organs(
         )
         beliefs[region] = current = mean_field(scores + log_probability(prior), hood, options.smoothing)
     progress.step("Classifying organs", 2, 3)
-    return _without_strays(_refined(scan, beliefs, region) if options.refine else beliefs, atlas)
+    return _without_strays(_refined(scan, beliefs, region, model.exemplars) if options.refine else beliefs, atlas)

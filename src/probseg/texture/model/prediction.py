@@ -68,7 +68,7 @@ def _find(scan: Image, inside: np.ndarray, atlas: Image | None, model: Model, op
         expected = resample(atlas, scan.grid).data
         expected[..., 0] = np.maximum(1 - expected[..., 1:].sum(-1), 0)
         prior[..., [0, *organs.classes]] = expected
-        beliefs[..., [0, *organs.classes]] = find_organs(scan, expected, inside, organs, model.sampling, options)
+        beliefs[..., [0, *organs.classes]] = find_organs(scan, expected, inside, organs, model, options)
         flags += _contrast_flags(scan, beliefs, model, organs)
     for classifier in model.lesions:
         progress.step("Classifying lesions")
@@ -212,6 +212,6 @@ def predict(
         maps=result.maps or {"uncertainty": uncertainty_map(result.probabilities)},
         measurements={"lesions": len(table)} if lesions else {},
         tables={"lesions": table} if table else {},
-        flags=tuple(flags),
+        flags=tuple(dict.fromkeys(flags)),
         provenance=provenance("texture predict", settings, model=model.digest, lesion_classes=lesions, hosts=hosts),
     )
