@@ -252,3 +252,12 @@ def test_two_tissues_alone_are_refused_or_flagged():
         assert segment(Image(np.array([0.0, 100, 200, 100])[truth.data], truth.grid), truth).flags
     except ProbsegError as error:
         assert "tissue" in str(error) or "classified" in str(error)
+
+
+def test_a_small_block_with_hardly_any_csf_is_refused_not_mislabelled(data):
+    folder = data / "brain/brainweb/subject18"
+    brain = probseg.load_labels(folder / "labels.nii.gz").data > 0
+    block = np.zeros_like(brain)
+    block[tuple(slice(at - 15, at + 15) for at in np.argwhere(brain).mean(0).astype(int) + np.array([-30, 30, 20]))] = 1
+    with pytest.raises(probseg.FitError, match="three distinct tissues"):
+        probseg.brain.segment(folder / "image.nii.gz", block & brain)

@@ -135,6 +135,19 @@ def _unevenness(levels: Levels, noise: float, grid: Grid) -> float:
     return float(np.clip(excess / 0.015, 0, 1))
 
 
+def _require_peaks(values: np.ndarray, levels: Levels) -> None:
+    """In a small mask that lacks a tissue, three levels split the other two, so valleys do not separate them.
+
+    The scarcer end, usually CSF, need not be a peak.
+    """
+    means = np.sort(levels.means.ravel())
+    places, width = np.interp(np.arange(5) / 2, range(3), means), np.diff(means).min() / 4
+    counts = [np.count_nonzero(np.abs(values - place) < width) for place in places]
+    _, below, middle, above, common = counts if counts[0] < counts[-1] else counts[::-1]
+    if middle < max(below, above) or common < above:
+        raise FitError("The mask is too small to show three distinct tissues; give a mask of the whole brain.")
+
+
 def fit_tissues(scan: Scan, priors: TissuePriors, options: BrainOptions) -> TissueFit:
     """With `options.deep_nuclei`, a registration in `priors` must be one to ICBM152."""
     step("Estimating noise")
@@ -158,4 +171,6 @@ def fit_tissues(scan: Scan, priors: TissuePriors, options: BrainOptions) -> Tiss
     fields = np.concatenate([local.means.T.reshape(*cells.shape, 3), start.guidance], axis=-1)
     fields[..., -1] *= unevenness
     values = corrected[scan.mask]
+    if not priors.informative and values.size * scan.grid.voxel_size < 1000 * NAMING_ML:
+        _require_peaks(values, local.overall)
     return TissueFit(scan, start.contrast, shading, values, local.overall, noise, cells, fields, local.convergence)
