@@ -51,6 +51,7 @@ def _window(tmp_path_factory):
         yield viewer
         gc.unfreeze()
         viewer.close()
+        server.returncode = 0  # Qt holds the display until this process ends, and Xvfb then ends by itself
 
 
 @pytest.fixture
