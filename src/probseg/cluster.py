@@ -31,17 +31,24 @@ def share_cores(jobs: int, threads: int | None) -> tuple[int, int]:
 
 
 def _local_cluster(jobs: int) -> Any:
+    import dask
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=jobs,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",  # Dask always serves HTTP, by default to every interface
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,  # Dask would pause a worker for memory that it has no way to spill
-        silence_logs=logging.CRITICAL,
-    )
+    settings = {
+        # Dask's default has malloc hand every freed array back to the system, which nearly doubles a case's time.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+        "distributed.worker.profile.enabled": False,
+    }
+    with dask.config.set(settings):
+        return LocalCluster(
+            n_workers=jobs,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",  # Dask always serves HTTP, by default to every interface
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,  # Dask would pause a worker for memory that it has no way to spill
+            silence_logs=logging.CRITICAL,
+        )
 
 
 def _connect(address: Any) -> Any:
