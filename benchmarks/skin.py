@@ -149,6 +149,10 @@ def vignetted(rgb, truth):
     return times(rgb, 1 - 0.3 * (x**2 + y[:, None] ** 2)[..., None]), truth
 
 
+def on_white_paper(rgb, truth):
+    return np.pad(rgb, ((30, 30), (40, 40), (0, 0)), constant_values=255), np.pad(truth, ((30, 30), (40, 40)))
+
+
 def cut_on_one_side(rgb, truth):
     columns = bounding_box(truth)[1]
     window = np.s_[:, : columns.stop - (columns.stop - columns.start) // 4]
@@ -178,13 +182,17 @@ def changes(_):
         "Cool cast (red x 0.8, blue x 1.2)": lambda rgb, truth: (times(rgb, (0.8, 1, 1.2)), truth),
         "Darkened to brown (x 0.6, 0.48, 0.4)": lambda rgb, truth: (times(rgb, (0.6, 0.48, 0.4)), truth),
         "Vignette (corners x 0.4)": vignetted,
+        "White margin": on_white_paper,
         "Cropped through a quarter of the lesion": cut_on_one_side,
         "Cropped inside the lesion's box": cut_all_round,
     }
     table = [[name, column(scored([edit(*pair) for pair in photographs])).mean()] for name, edit in edits.items()]
     print_table(["Change", "Dice"], table)
-    empty = [not skin.segment(strip).labels.data.any() for strip in plain_skin(photographs)]
-    print_table(["Strips of skin beside a lesion", "No lesion found"], [[len(empty), sum(empty)]])
+    flags = [[flag.code for flag in skin.segment(strip).flags] for strip in plain_skin(photographs)]
+    counts = [sum(code in raised for raised in flags) for code in ("no_lesion", "low_confidence")]
+    print_table(
+        ["Strips of skin beside a lesion", "No lesion found", "Outlined, with low confidence"], [[len(flags), *counts]]
+    )
 
 
 def folds(arguments):

@@ -13,7 +13,10 @@ import probseg
 from probseg import InputError, skin
 from probseg.metrics import dice
 from probseg.phantoms import skin_phantom
+from probseg.skin.paper import without_paper
+from probseg.skin.pigment import even_pigment
 from probseg.skin.seeding import LESION, SKIN, place_seeds, walk
+from probseg.skin.views import channels
 
 CLUTTER = ["sticker", "ruler", "ink", "frame", "hair", "oil", "plate"]
 
@@ -91,6 +94,65 @@ def test_plain_skin_has_no_lesion(clutter):
     assert not result.labels.data.any()
     assert [(flag.code, flag.message[:15]) for flag in result.flags] == [("no_lesion", "No lesion found")]
     assert result.measurements["area_px"] == 0
+
+
+@pytest.mark.parametrize("kind", ["margin", "rim", "ruler"])
+def test_white_paper_is_not_taken_for_the_skin(kind):
+    y, x = np.mgrid[-144:144, -192:192]
+    paper = {"margin": (abs(y) > 120) | (abs(x) > 160), "rim": np.hypot(y, x) > 155, "ruler": y > 95}[kind]
+    for size in (0.12, 0):
+        rgb, truth = phantom(size=size, contrast=0.25, skin=(200, 150, 115))
+        rgb[paper] = (248, 248, 242)
+        if kind == "ruler":
+            rgb[240:260, ::10] = 20
+        assert (without_paper(rgb)[paper] == 0).mean() > 0.95
+        assert dice(found(rgb), truth) > 0.85 if size else not found(rgb).any()
+
+
+@pytest.mark.parametrize("size", [0.15, 0.5])
+def test_overexposed_skin_is_not_taken_for_paper(size):
+    rgb, truth = phantom(size=size, contrast=1.5, skin=(250, 244, 240))
+    np.testing.assert_array_equal(without_paper(rgb), rgb)
+    assert dice(found(rgb), truth) > 0.9
+
+
+def disc(radius, colour):
+    inside = np.hypot(*np.ogrid[-210:240, -320:280]) <= radius
+    return np.where(inside[..., None], colour, (215, 170, 150)).astype(np.uint8), inside
+
+
+@pytest.mark.parametrize("radius", [20, 200])
+@pytest.mark.parametrize("colour", [(90, 55, 40), (185, 135, 110)])
+def test_an_evenly_brown_disc_is_a_regular_lesion(radius, colour):
+    rgb, truth = disc(radius, colour)
+    result = skin.segment(rgb)
+    assert dice(result.labels.data > 0, truth) > 0.96
+    assert result.measurements["border_irregularity"] == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("colour", [(240, 200, 30), (30, 90, 200), (40, 170, 70), (250, 130, 20), (80, 40, 140)])
+def test_a_dyed_disc_is_a_sticker(colour):
+    assert not found(disc(70, colour)[0]).any()
+
+
+def test_a_soft_freckle_is_not_an_even_patch():
+    rgb = disc(80, (150, 100, 70))[0]
+    for blur, even in ((0.5, True), (14, False)):
+        view = cv2.resize(cv2.GaussianBlur(rgb, (0, 0), blur), (128, 128), interpolation=cv2.INTER_AREA)
+        assert even_pigment(channels(view)[None]).any() == even
+
+
+def test_the_even_core_of_a_lesion_is_not_an_even_patch():
+    rgb = np.minimum(disc(110, (200, 130, 70))[0], disc(60, (120, 70, 50))[0])
+    assert not even_pigment(channels(cv2.resize(rgb, (128, 128), interpolation=cv2.INTER_AREA))[None]).any()
+
+
+def test_a_lesion_is_found_far_along_a_panorama():
+    rgb, truth = phantom(shape=(200, 260), size=0.2)
+    strip = np.pad(rgb[:, :40], ((0, 0), (0, 4000), (0, 0)), "symmetric")
+    rgb, truth = np.hstack([strip, rgb, strip[:, :300]]), np.pad(truth, ((0, 0), (4040, 300)))
+    assert dice(found(rgb), truth) > 0.9
+    assert dice(found(rgb.swapaxes(0, 1)), truth.T) > 0.9
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (215, 170, 150), (110, 70, 50)])

@@ -11,6 +11,8 @@ from probseg.metrics import dice
 from probseg.phantoms import skin_phantom
 from probseg.skin.augment import example, training_views
 from probseg.skin.model import SHIPPED
+from probseg.skin.network import filter_shapes
+from probseg.skin.views import channels
 
 
 def case(seed):
@@ -95,6 +97,27 @@ def test_a_wrong_model_is_refused(kind, version, cause, tmp_path):
     write_model(tmp_path / "other", kind, version, {}, {"lda": np.zeros(3)})
     with pytest.raises(InputError, match=cause):
         skin.load_model(tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("network", [0.563, 0.355, 0.467, 0.644, 0.422, 0.635]), ("lda", [0.547, 0.644, 0.68, 0.634, 0.546, 0.54])],
+)
+def test_a_format_1_model_always_predicts_the_same(kind, expected, tmp_path):
+    """Stored models rely on these numbers: a change to the channels, filters or layers needs a new format."""
+
+    def waves(*shape):
+        return np.sin(np.arange(1.0, np.prod(shape) + 1) ** 2).reshape(shape)
+
+    arrays = {"lda": (0.2 * waves(73)).astype("<f4")}
+    for name, shape in filter_shapes(9).items():
+        arrays[name] = (waves(*shape) / np.sqrt(shape[0] * shape[1])).astype("<f2")
+        arrays[f"{name}_bias"] = (0.1 * waves(shape[2])).astype("<f2")
+    write_model(tmp_path / "old.model", "skin", 1, {"provenance": {}, "trained_on": []}, arrays)
+    spot = np.hypot(*np.ogrid[-50:78, -70:58])[..., None] < 30
+    view = (np.where(spot, (120, 70, 50), (215, 170, 150)) + 20 * waves(128, 128, 3)).astype(np.uint8)
+    answer = skin.load_model(tmp_path / "old.model").classifier(kind)(channels(view)[None])[0]
+    np.testing.assert_allclose(answer[[0, 10, 25, 40, 52, 63], [0, 35, 33, 30, 11, 40]], expected, atol=2e-3)
 
 
 def test_the_shipped_model_is_small():

@@ -1,6 +1,6 @@
 """From a photograph to a lesion probability: find the lesion in the whole frame, then look again closely."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,6 +109,21 @@ def _widened(classify: Classifier, rgb: np.ndarray, box: np.ndarray, marked: np.
     return look
 
 
+def _first_windows(classify: Classifier, rgb: np.ndarray) -> Iterator[tuple[Window, float]]:
+    """Where to look in turn, each with the probability that a lesion must reach there."""
+    shape = rgb.shape[:2]
+    whole = np.array([(0, 0), shape], float)
+    yield _around(whole, np.inf, shape), 0
+    yield _around(whole, 0.5, shape), 0.9  # a tiny lesion may show only in the middle, enlarged
+    if max(shape) > 3 * min(shape):  # a square view would crush a lesion in a panorama, so take its likeliest part
+        count = min(2 * max(shape) // min(shape), 24)
+        marks = np.linspace(0, max(shape), count + 1).astype(int).tolist()
+        across = slice(0, min(shape))
+        parts = [slice(start, stop) for start, stop in zip(marks, marks[2:], strict=False)]
+        windows = [(part, across) if shape[0] > shape[1] else (across, part) for part in parts]
+        yield max(windows, key=lambda window: float(_opinions(classify, rgb[window]).min(axis=0).sum())), 0.9
+
+
 def locate(
     classify: Classifier, rgb: np.ndarray, marked: np.ndarray | None = None, ruled_out: np.ndarray | None = None
 ) -> Look:
@@ -116,12 +131,9 @@ def locate(
 
     `marked` and `ruled_out` are the pixels that a user has scribbled on as lesion and as skin.
     """
-    shape = rgb.shape[:2]
-    whole = np.array([(0, 0), shape], float)
-    for share, peak in ((np.inf, 0), (0.5, 0.9)):  # a tiny lesion may show only in the middle, enlarged
-        window = _around(whole, share, shape)
+    for window, peak in _first_windows(classify, rgb):
         first = _opinions(classify, rgb[window]).mean(axis=0)
         region = _candidate(first, marked, None if ruled_out is None else ruled_out[window])
         if region.any() and first.max() >= peak:
             return _widened(classify, rgb, _box(region, window), marked)
-    return _close_look(classify, rgb, whole)
+    return _close_look(classify, rgb, np.array([(0, 0), rgb.shape[:2]], float))

@@ -7,11 +7,13 @@ import numpy as np
 
 from probseg.io import FilePath, Source
 from probseg.segmentation import Convergence, Flag, Segmentation, provenance, training_flags
-from probseg.skin.locate import Look, locate
+from probseg.skin.locate import Classifier, Look, locate
 from probseg.skin.measure import colour_measures, measure
 from probseg.skin.model import Model, load_model
 from probseg.skin.options import SegmentOptions
+from probseg.skin.paper import without_paper
 from probseg.skin.photograph import eight_bit, read_photograph
+from probseg.skin.pigment import even_pigment
 from probseg.skin.regions import filled, joined, main_region, outlines, touched
 from probseg.skin.scribbles import corrected, read_scribbles
 from probseg.skin.seeding import LESION, SEED_NAMES, SKIN, place_seeds, walk
@@ -37,6 +39,17 @@ def _confidence(look: Look, region: np.ndarray) -> float:
         return 0.0
     shared = look.opinions[:, region].sum(axis=1, dtype=float)
     return float(np.mean(2 * shared / (look.opinions.sum(axis=(1, 2), dtype=float) + region.sum())))
+
+
+def _best_look(classify: Classifier, rgb: np.ndarray, strokes: dict[int, np.ndarray]) -> Look:
+    """The classifier's look, unless that is in doubt where an evenly brown patch is plain to see."""
+    look = locate(classify, rgb, strokes.get(LESION), strokes.get(SKIN))
+    if _confidence(look, look.probability > 0.5) >= LOW_CONFIDENCE:
+        return look
+    plain = locate(even_pigment, rgb, strokes.get(LESION), strokes.get(SKIN))
+    patch = plain.probability > 0.5
+    pixels = patch.mean() * rgb[plain.window][..., 0].size  # any speck looks even
+    return plain if pixels > 150 and _confidence(plain, patch) >= LOW_CONFIDENCE else look
 
 
 def _is_mere_skin(look: Look, region: np.ndarray) -> bool:
@@ -92,10 +105,10 @@ def segment(
     model = load_model(model)
     classify = model.classifier(settings.classifier)
     photograph = read_photograph(image, settings.pixel_mm)
-    rgb, grid = eight_bit(photograph), photograph.grid
+    rgb, grid = without_paper(eight_bit(photograph)), photograph.grid
     strokes = {} if seeds is None else read_scribbles(seeds, photograph)
 
-    look = locate(classify, rgb, strokes.get(LESION), strokes.get(SKIN))
+    look = _best_look(classify, rgb, strokes)
     probability = look.probability
     marks = {kind: touched(marked[look.window], probability.shape) for kind, marked in strokes.items()}
     if marks:

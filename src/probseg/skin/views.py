@@ -69,3 +69,8 @@ def channels(view: np.ndarray) -> np.ndarray:
             2 * _RADIUS - 1.5,
         ]
     )
+
+
+def densities(channels: np.ndarray) -> np.ndarray:
+    """The logarithms of red, green and blue, back from the plain colour among a view's `channels`."""
+    return channels[..., 5:8] @ np.linalg.inv(0.6 * _OPPONENT).T
