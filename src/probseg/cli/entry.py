@@ -75,7 +75,7 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(sys.argv[1:] if words is None else words)
     except KeyboardInterrupt:
-        print("probseg: interrupted. Finished cases are kept; run the command again to go on.", file=sys.stderr)
+        print("probseg: interrupted. Nothing is half written, and a cohort resumes where it stopped.", file=sys.stderr)
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
