@@ -72,6 +72,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Set PROBSEG_DEBUG=1 to see tracebacks."""
     for pool in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(pool, "1")  # probseg threads its own work, and libraries' pools would fight with it
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # class maps are mostly 0, and small pages leave that unused
     try:
         return _dispatch(sys.argv[1:] if words is None else words)
     except KeyboardInterrupt:
