@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -103,3 +105,16 @@ def test_a_photograph_with_a_scale_is_still_a_png_and_keeps_its_scale(tmp_path):
     stored = probseg.load_result(tmp_path / "masks/p_segmentation.png")
     assert stored.volumes == result.volumes and stored.volume_unit == "mm2"
     assert stored.maps["seeds"].grid.spacing.tolist() == stored.probabilities.grid.spacing.tolist() == [0.05, 0.05]
+
+
+def test_results_in_format_1_still_open():
+    """The folder was written by release 0.1.0, and must never be rewritten."""
+    folder = Path(__file__).with_name("format1")
+    scan, photograph = (probseg.load_result(folder, case) for case in ("scan", "photograph"))
+    assert scan.labels.names == {1: "GM", 2: "WM"} and scan.labels.data.ravel().tolist() == [1, 1, 2, 2]
+    assert scan.probabilities.channel("GM").ravel().tolist() == [1, 0.75, 0.25, 0]
+    assert scan.volumes == pytest.approx({"GM": 0.018, "WM": 0.03})
+    assert (scan.prior, scan.flags, scan.convergence.trace) == ({"GM": 0.4, "WM": 0.6}, (Flag("odd", "Odd."),), (2, 1))
+    np.testing.assert_allclose(scan.grid.affine, AFFINE)
+    assert photograph.labels.data.tolist() == [[1, 1], [0, 0]]
+    np.testing.assert_allclose(photograph.probabilities.channel("lesion"), [[1, 0.75], [0.25, 0]], atol=2e-3)

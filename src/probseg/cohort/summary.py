@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -122,9 +122,9 @@ def _summarise(folder: Path) -> dict[str, Record]:
     write_table(rows, folder / "summary.csv", ("id", "status"))
     write_text(folder / "methods.txt", methods + "\n")
     if len(rows) == len(finished) == 1 and REPAINTED not in records[0]["flags"]:
-        page = (folder / page_name(records[0]["id"])).read_text("utf-8")
+        page: Iterable[str] = (folder / page_name(records[0]["id"])).read_text("utf-8")
     else:
-        thumbnails = {case: (folder / thumbnail_name(case)).read_bytes() for case in finished}
+        thumbnails = {case: folder / thumbnail_name(case) for case in finished}
         flags = {case: record["flags"] for case, record in finished.items()}
         page = cohort_page(rows, flags, thumbnails, methods)
     write_text(folder / "report.html", page)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,9 +23,9 @@ def failure_path(folder: Path, case: str) -> Path:
     return folder / "records" / "failed" / f"{case}.json"
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as partial:
-        partial.write_text(text, "utf-8", "backslashreplace")
+def write_text(path: Path, text: str | Iterable[str]) -> None:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines([text] if isinstance(text, str) else text)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -51,7 +51,7 @@ def read_record(path: Path) -> Record | None:
 
 
 def all_records(folder: Path) -> dict[str, Record]:
-    """Every case's record by id. A failure stands in for the earlier result that it could not replace."""
+    """Every case's record by id, less its long lists. A failure stands in for the result that it could not replace."""
     return {record["id"]: record for place in ("records", "records/failed") for record in _records_in(folder / place)}
 
 
@@ -59,7 +59,7 @@ def _records_in(folder: Path) -> Iterator[Record]:
     for path in sorted(folder.glob("*.json")):
         try:
             if not path.name.startswith((".partial-", "._")) and (record := read_record(path)):
-                yield record
+                yield {key: value for key, value in record.items() if key not in ("histogram", "tables")}
         except InputError as error:
             yield {
                 "id": path.stem,

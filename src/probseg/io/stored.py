@@ -107,9 +107,10 @@ def _names(stored: Mapping[str, str]) -> dict[int, str]:
 
 
 def _stack(files: Mapping[str, Path], grid: Grid, scale: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Image:
-    data = np.empty((*grid.shape, len(files)), "f4", order="F")
+    data = np.zeros((*grid.shape, len(files)), "f4", order="F")
     for index, (name, path) in enumerate(files.items()):
-        data[..., index] = scale(align(load(path), grid, f"map of {name}").data)
+        values = scale(align(load(path), grid, f"map of {name}").data)
+        np.copyto(data[..., index], values, where=values != 0)  # pages of zeros that are never written take no memory
     return Image(data, grid, tuple(files))
 
 

@@ -1,14 +1,15 @@
 """Many cases, the doubtful ones first."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
 from probseg.report.charts import distribution_chart
-from probseg.report.pages import data_url, render
+from probseg.report.pages import data_url, render, render_in_pieces
 
 Row = Mapping[str, Any]
 
@@ -58,9 +59,12 @@ def _doubt(row: Row, flags: Sequence[Row], odd: Sequence[str]) -> float:
 
 
 def cohort_page(
-    rows: Sequence[Row], flags: Mapping[str, Sequence[Row]], thumbnails: Mapping[str, bytes], methods: str
-) -> str:
-    """The page for the rows of `summary.csv`. It links to `reports/<id>.html`, and needs no other file."""
+    rows: Sequence[Row], flags: Mapping[str, Sequence[Row]], thumbnails: Mapping[str, Path], methods: str
+) -> Iterator[str]:
+    """The page for the rows of `summary.csv`, in pieces, so that only one thumbnail is in memory at a time.
+
+    It links to `reports/<id>.html`, and needs no other file.
+    """
     outliers = find_outliers(rows)
     cases = [
         {
@@ -68,14 +72,14 @@ def cohort_page(
             "page": f"reports/{quote(os.fsencode(row['id']))}.html",
             "flags": flags.get(row["id"], []),
             "odd": outliers.get(row["id"], []),
-            "picture": data_url(thumbnails[row["id"]]) if row["id"] in thumbnails else None,
+            "picture": thumbnails.get(row["id"]),
             "doubt": _doubt(row, flags.get(row["id"], []), outliers.get(row["id"], [])),
         }
         for row in rows
     ]
     cases.sort(key=lambda case: -case["doubt"])  # type: ignore[operator]
     charts = [distribution_chart(name, list(values.values())) for name, values in _columns(rows).items()]
-    return render("cohort.html", cases=cases, charts=charts, methods=methods)
+    return render_in_pieces("cohort.html", cases=cases, charts=charts, methods=methods)
 
 
 def overview_page(title: str, sections: Sequence[Row]) -> str:

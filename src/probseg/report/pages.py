@@ -1,6 +1,7 @@
 """Filling in templates. Everything is escaped, so users' text stays text."""
 
 import base64
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -33,10 +34,14 @@ def _templates() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["figure"] = figure
+    templates.filters |= {"figure": figure, "data_url": data_url}
     templates.globals["units"] = {"ml": "mL", "mm2": "mm²", "px": "px"}
     return templates
 
 
+def render_in_pieces(template: str, **values: Any) -> Iterator[str]:
+    return _templates().get_template(template).generate(version=__version__, **values)
+
+
 def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(version=__version__, **values)
+    return "".join(render_in_pieces(template, **values))
