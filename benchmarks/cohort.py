@@ -10,13 +10,23 @@ from pathlib import Path
 from measure import DATA, PROBSEG, cpu_time, print_table, run
 
 PHOTOGRAPHS = 2000
-ONE_BY_ONE = """
-import sys, pathlib, probseg
-from probseg.cohort.options import OutputOptions
-from probseg.cohort.saving import store
-with probseg.threads(1):
-    for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
-        store(probseg.skin.segment(path), pathlib.Path(sys.argv[2]), path.stem, "", OutputOptions(), {})
+# Two separate runs differ by more than the overhead, so the cases' own time is taken inside the same run.
+TIMED_INSIDE = """
+import sys, time
+from probseg import skin
+from probseg.cli import main
+from probseg.cohort import task
+own = []
+def timed(function):
+    def call(*arguments, **options):
+        start = time.perf_counter()
+        value = function(*arguments, **options)
+        own.append(time.perf_counter() - start)
+        return value
+    return call
+skin.segment, task.store = timed(skin.segment), timed(task.store)
+assert main(sys.argv[1:]) == 0
+print(sum(own))
 """
 
 
@@ -49,16 +59,15 @@ def photographs(scratch):
             shutil.copy(originals[index % len(originals)], scratch / f"{count}/{index}.jpg")
 
     def segment(source, out):
-        return run(*PROBSEG, "skin", "segment", source, "-o", scratch / out, "--threads", 1)
+        return run(sys.executable, "-c", TIMED_INSIDE, "skin", "segment", source, "-o", scratch / out, "--threads", 1)
 
     few, many = scratch / str(PHOTOGRAPHS // 10), scratch / str(PHOTOGRAPHS)
     segment(originals[0], "warm")
-    small, loop = segment(few, "few"), run(sys.executable, "-c", ONE_BY_ONE, many, scratch / "loop")
-    first, again = segment(many, "many"), segment(many, "many")
+    small, first, again = segment(few, "few"), segment(many, "many"), segment(many, "many")
+    overhead = first.wall / float(first.stdout.split()[-1]) - 1
     rows = [
         [f"{PHOTOGRAPHS // 10} photographs", small.wall, round(small.peak_mb), ""],
-        [f"{PHOTOGRAPHS:,}, in a bare loop that writes the same files", loop.wall, round(loop.peak_mb), ""],
-        [f"{PHOTOGRAPHS:,}", first.wall, round(first.peak_mb), f"{first.wall / loop.wall - 1:+.1%} on the loop"],
+        [f"{PHOTOGRAPHS:,}", first.wall, round(first.peak_mb), f"{overhead:.1%} beyond segmenting and writing"],
         ["The same again, unchanged", again.wall, round(again.peak_mb), f"{again.wall / first.wall:.1%} of the first"],
         ["Opening their page in Chromium", _seconds_to_open(scratch / "many/report.html"), "", ""],
     ]
