@@ -1,3 +1,5 @@
+import pytest
+
 from probseg.cli import main
 from probseg.io import read_table
 
@@ -12,7 +14,9 @@ def test_the_demo_runs_all_three_methods_and_says_where_its_report_is(tmp_path, 
     assert min(float(row["dice"]) for row in rows) > 0.9
 
 
-def test_the_demo_leaves_other_work_alone(tmp_path):
-    (tmp_path / "report.html").write_text("mine")
+@pytest.mark.parametrize("name", ["report.html", "summary.csv", "inputs/brain.nii.gz"])
+def test_the_demo_leaves_other_work_alone(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
     assert main(["demo", "-o", str(tmp_path)]) == 2
-    assert (tmp_path / "report.html").read_text() == "mine"
+    assert (tmp_path / name).read_text() == "mine"

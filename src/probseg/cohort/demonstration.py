@@ -56,13 +56,10 @@ def _train_organs(inputs: Path) -> Path:
 def demo(folder: FilePath) -> list[Row]:
     """Write phantoms, their results and `report.html` into `folder`, and return each class's Dice."""
     folder = Path(folder).expanduser().absolute()
-    is_earlier_demo = any((folder / "inputs").glob("brain*"))
-    if (
-        folder.exists()
-        and not is_earlier_demo
-        and any((folder / n).exists() for n in ("inputs", "report.html", *PARTS))
-    ):
+    mark, names = folder / ".probseg-demo", ("inputs", "report.html", "summary.csv", *PARTS)
+    if not mark.exists() and any((folder / name).exists() for name in names):
         raise InputError(f"{folder} holds other work under the names that the demo uses; choose a new folder.")
+    write_text(mark, "probseg demo wrote this folder, and may write over it.\n")
     parts = [
         _segment(folder, "brain", "brain segment", phantoms.brain_phantom(spacing=1.0)),
         _segment(folder, "ct", "texture predict", phantoms.abdomen_phantom(), model=_train_organs(folder / "inputs")),
