@@ -14,14 +14,11 @@ from probseg import brain, io
 from probseg.atlas import Search, register
 from probseg.brain.priors import tissue_priors
 from probseg.io.icbm152 import icbm152_file
+from probseg.metrics import dice
 from probseg.space.resample import grid_at, resample
 
 HEADS = sorted((DATA / "brain/head").iterdir())
 IBSR = io.read_cases(DATA / "brain/ibsr/cases.csv")
-
-
-def dice(a, b):
-    return float(2 * (a & b).sum() / (a.sum() + b.sum()))
 
 
 def floats(image):

@@ -11,7 +11,7 @@ from measure import DATA, PROBSEG, print_table, run
 from scipy import ndimage
 
 import probseg
-from probseg import io
+from probseg import io, metrics
 from probseg.space import Image, LabelMap
 from probseg.space.resample import grid_at, resample
 
@@ -35,7 +35,7 @@ ABLATIONS = {
 
 
 def dice(found, truth):
-    return [2 * np.sum((found == k) & (truth == k)) / (np.sum(found == k) + np.sum(truth == k)) for k in (1, 2, 3)]
+    return [metrics.dice(found == k, truth == k) for k in (1, 2, 3)]
 
 
 def degraded(folder):

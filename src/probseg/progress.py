@@ -6,6 +6,9 @@ from contextvars import ContextVar
 
 Watcher = Callable[[str, int, int | None], None]
 
+CASES = "Cases"
+"""The stage that counts a cohort's cases, which displays show apart from the stages within a case."""
+
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 

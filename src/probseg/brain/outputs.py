@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from probseg import stats
 from probseg.brain.contrast import SUFFIXES
 from probseg.brain.scan import Scan, upright
 from probseg.brain.tissues import TissueFit
@@ -36,12 +37,7 @@ def class_maps(scan: Scan, rows: Mapping[str, np.ndarray]) -> Image:
 
 def likeliest(rows: Mapping[str, np.ndarray], values: Mapping[str, int]) -> np.ndarray:
     """The value of the class that is highest at each voxel."""
-    (name, best), *others = rows.items()
-    labels = np.full_like(best, values[name], np.uint8)
-    for name, row in others:
-        np.copyto(labels, values[name], where=row > best)
-        best = np.maximum(best, row)
-    return labels
+    return np.array([values[name] for name in rows], np.uint8)[stats.likeliest(list(rows.values()))]
 
 
 def label_map(scan: Scan, posteriors: Mapping[str, np.ndarray]) -> LabelMap:

@@ -10,7 +10,6 @@ from typing import Any
 from probseg import progress
 from probseg.errors import ProbsegWarning
 
-CASES = "Cases"
 _bars: list[Any] = []
 
 
@@ -43,7 +42,7 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
 
 def _log_lines(stage: str, done: int, total: int | None) -> None:
     """A log file gets a line for each tenth of a cohort, and no bars."""
-    if stage == CASES and total and total > 1 and done and done * 10 // total > (done - 1) * 10 // total:
+    if stage == progress.CASES and total and total > 1 and done and done * 10 // total > (done - 1) * 10 // total:
         say(f"{done} of {total} cases")
 
 
@@ -60,12 +59,12 @@ def _progress_bars(stack: ExitStack) -> progress.Watcher:
 
     def show(stage: str, done: int, total: int | None) -> None:
         bars.start()
-        shown, line = lines.get(stage == CASES, ("", None))
+        shown, line = lines.get(stage == progress.CASES, ("", None))
         if shown != stage:
             if line is not None:
                 bars.remove_task(line)
             line = bars.add_task(stage, total=total)
-            lines[stage == CASES] = stage, line
+            lines[stage == progress.CASES] = stage, line
         bars.update(line, completed=done, total=total)
 
     return show

@@ -6,7 +6,7 @@ from typing import Any
 
 from probseg import cohort, progress
 from probseg.cli.command import Command, add_file, add_output
-from probseg.cli.display import CASES, emit, print_table
+from probseg.cli.display import emit, print_table
 from probseg.cli.segmenting import MOST_SHOWN, report_failures
 from probseg.cohort.fusing import pair_results
 from probseg.cohort.options import OutputOptions
@@ -41,7 +41,7 @@ def _fuse(results: list[Path], output: Path, weights: list[float] | None = None,
         else:
             volumes = {f"volume_{name}_{fused.volume_unit}": volume for name, volume in fused.volumes.items()}
             rows.append({"id": case, "status": "ok", **volumes})
-        progress.step(CASES, len(rows), len(pairs))
+        progress.step(progress.CASES, len(rows), len(pairs))
     if all(row["status"] != "ok" for row in rows):
         raise InputError(f"{rows[0]['id']}: {rows[0]['reason']}")
     for row in rows:

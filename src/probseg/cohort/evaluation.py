@@ -207,7 +207,7 @@ def evaluate(result: Any, truth: Any, *, names: Names = None, mask: Any = None, 
         else:
             failures[case] = without_paths(str(outcome), case, files)
         warnings.update(without_paths(warning, case, files) for warning in noted)
-        progress.step("Cases", done, len(pairs))
+        progress.step(progress.CASES, done, len(pairs))
     for warning in sorted(warnings):
         warn(warning)
     if trained := sorted({row["id"] for row in rows if row["in_training"]}):

@@ -107,9 +107,9 @@ def _perform_all(tasks: Sequence[Task], folder: Path) -> None:
     with writing_to(folder):
         for name in SUMMARIES:
             (folder / name).unlink(missing_ok=True)
-    progress.step("Cases", 0, len(tasks))
+    progress.step(progress.CASES, 0, len(tasks))
     for done, _ in enumerate(distribute(attempt, tasks, lost), 1):
-        progress.step("Cases", done, len(tasks))
+        progress.step(progress.CASES, done, len(tasks))
 
 
 def run(

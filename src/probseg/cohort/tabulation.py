@@ -64,6 +64,6 @@ def texture_table(
     with workers(cluster.jobs, cluster.scheduler, client, threads):
         for done, found in enumerate(distribute(work, items, lambda item: _failed(item[0], WORKER_DIED)), 1):
             rows += found
-            progress.step("Cases", done, len(items))
+            progress.step(progress.CASES, done, len(items))
     write_table(rows, table, ("id", "status"))
     return rows

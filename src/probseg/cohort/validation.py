@@ -112,7 +112,7 @@ def validate(
     run = partial(_run_fold, listed, class_names(listed, names), settings, folder)
     for number, scored in enumerate(distribute(run, folds), 1):
         rows += [{"id": row["id"], "fold": number, **row} for row in scored]
-        progress.step("Cases", sum(map(len, folds[:number])), len(listed))
+        progress.step(progress.CASES, sum(map(len, folds[:number])), len(listed))
     if copies := sorted({row["id"] for row in rows if row["in_training"]}):
         warn(
             f"{len(copies)} scans, such as {copies[0]}, are copies of one in another fold; give copies the same group."

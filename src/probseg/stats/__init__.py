@@ -1,7 +1,7 @@
 """Statistics on rows of numbers. Nothing here knows about images."""
 
-from probseg.stats.bayes import log_probability, log_sum, posterior
+from probseg.stats.bayes import likeliest, log_probability, log_sum, posterior
 from probseg.stats.mixture import Mixture, fit_mixture
 from probseg.stats.sampling import sample_rows
 
-__all__ = ["Mixture", "fit_mixture", "log_probability", "log_sum", "posterior", "sample_rows"]
+__all__ = ["Mixture", "fit_mixture", "likeliest", "log_probability", "log_sum", "posterior", "sample_rows"]

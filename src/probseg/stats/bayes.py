@@ -1,5 +1,7 @@
 """Bayes' rule in log space: add the logarithms of likelihoods and priors, then call `posterior`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -31,3 +33,13 @@ def posterior(log_scores: np.ndarray, axis: int = -1) -> np.ndarray:
     scores, _ = _scaled(log_scores, axis)
     scores /= np.maximum(scores.sum(axis, keepdims=True), 1)  # the best class scores 1, so a smaller sum is 0
     return scores
+
+
+def likeliest(probabilities: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
+    """`argmax` over the first axis, without the transposed copy that NumPy makes for it."""
+    best = np.zeros(probabilities[0].shape, np.min_scalar_type(len(probabilities)))
+    top = probabilities[0]
+    for position in range(1, len(probabilities)):
+        np.maximum(best, (probabilities[position] > top) * best.dtype.type(position), out=best)
+        top = np.maximum(top, probabilities[position])
+    return best

@@ -9,6 +9,7 @@ from probseg import io
 from probseg.errors import InputError
 from probseg.segmentation import Convergence, Flag, Segmentation, provenance
 from probseg.space import Image, LabelMap, align, bounding_box
+from probseg.stats import likeliest
 from probseg.walker.classes import Classes, match_classes
 from probseg.walker.dirichlet import Problem, solve_walk
 from probseg.walker.inputs import Prior, read_image, read_prior, read_seeds, refuse_foreign
@@ -76,7 +77,7 @@ def random_walker(
     guesses = _guesses(start, image, classes, box)
     width, convergence = solve_walk(problem, boxed, settings.sigma, settings.tolerance, guesses)
     labels = np.zeros(inside.shape, label_type(marks.data, max(classes.names)))
-    labels[box] = np.array(list(classes.names), labels.dtype)[_likeliest(boxed)] * problem.inside
+    labels[box] = np.array(list(classes.names), labels.dtype)[likeliest(boxed)] * problem.inside
     undecided = inside[box] & ~problem.inside
     if undecided.any():
         boxed[:, undecided] = 1 / len(boxed)
@@ -94,16 +95,6 @@ def random_walker(
 def label_type(labels: np.ndarray, largest: int) -> np.dtype:
     """The type of the caller's `labels`, if it can hold `largest`."""
     return labels.dtype if largest <= np.iinfo(labels.dtype).max else np.dtype(np.int64)
-
-
-def _likeliest(probabilities: np.ndarray) -> np.ndarray:
-    """`argmax` over the first axis, without the transposed copy that NumPy makes for it."""
-    best = np.zeros(probabilities[0].shape, np.min_scalar_type(len(probabilities)))
-    top = probabilities[0]
-    for position in range(1, len(probabilities)):
-        np.maximum(best, (probabilities[position] > top) * best.dtype.type(position), out=best)
-        top = np.maximum(top, probabilities[position])
-    return best
 
 
 def _require_size(voxels: int, classes: int) -> None:
