@@ -48,7 +48,35 @@ def test_images_and_labels_match_scipy_through_a_warp(seed):
     assert moved.names == {3: "a"}
 
 
-@pytest.mark.parametrize("shape", [(12, 18, 24), (12, 18)])
+@pytest.mark.parametrize("channels", [(), ("a", "b")])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 0, 2)])
+def test_a_grid_with_parallel_axes_matches_scipy(order, channels):
+    rng = np.random.default_rng(0)
+    source = oblique(rng, (9, 11, 7), (1, 2, 3))
+    target = source.stepped((-1.2, 11.4, 2), (30, 9, 4), (0.37, -1.6, 1)).transposed(order)
+    data = np.asfortranarray(rng.integers(0, 99, source.shape + (2,) * bool(channels)))
+    at = indices(source, points(target))
+    inside = ((at.T > -0.5) & (np.subtract(source.shape, 0.5) > at.T)).all(axis=1)
+    expected = slow_read(1.0 * (data[..., 1] if channels else data), at)
+    for fill in (None, -9):
+        moved = resample(Image(data, source, channels), target, fill=fill, antialias=False)
+        found = moved.channel("b") if channels else moved.data
+        np.testing.assert_allclose(found.ravel(), np.where(inside | (fill is None), expected, -9), atol=1e-4)
+
+
+def test_interpolation_leaves_an_even_region_exactly_even():
+    image = Image(np.full((70, 80, 90), 1025, "i2"), Grid.regular((70, 80, 90), (1.1, 1.3, 2)))
+    assert (resample(image, grid_at(image.grid, 0.9), fill=None).data == 1025).all()
+
+
+def test_a_very_long_axis_is_smoothed_and_shrunk():
+    ramp = np.arange(200_000.0).reshape(1, 1, -1)
+    image = Image(ramp, Grid.regular(ramp.shape, 1))
+    np.testing.assert_allclose(smooth(image, 2).data[..., 6:-6], ramp[..., 6:-6], rtol=1e-5)
+    np.testing.assert_allclose(resample(image, grid_at(image.grid, 4)).data, ramp[..., ::4] + 1.5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(12, 18, 24), (12, 18), (90, 81, 72)])
 def test_shrinking_takes_box_means(shape):
     data = np.random.default_rng(0).integers(0, 99, shape)
     image = Image(data, Grid.regular(shape, 1))

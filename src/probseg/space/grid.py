@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from probseg.errors import InputError
 
@@ -62,13 +63,25 @@ class Grid:
         axes = self.affine[:3, : self.ndim]
         return float(np.sqrt(np.linalg.det(axes.T @ axes)))
 
+    def stepped(self, start: ArrayLike, shape: ArrayLike, step: ArrayLike = 1) -> "Grid":
+        """The grid of `shape` whose first voxel is at the index `start` of this one, and whose next are `step` apart.
+
+        All three may differ by axis. The new grid may overhang this one, or lie between its voxels.
+        """
+        to_parent = np.eye(4)
+        to_parent[range(self.ndim), range(self.ndim)], to_parent[: self.ndim, 3] = step, start
+        return Grid(tuple(np.asarray(shape, int)), self.affine @ to_parent, self.unit)
+
+    def transposed(self, order: Sequence[int]) -> "Grid":
+        """The grid of `data.transpose(order)`."""
+        return Grid(
+            tuple(self.shape[axis] for axis in order), self.affine[:, [*order, *range(self.ndim, 4)]], self.unit
+        )
+
     def __getitem__(self, region: tuple[slice, ...]) -> "Grid":
         """The grid of `data[region]`, for one slice per axis; steps may be greater than 1 or negative."""
         runs = [range(length)[part] for length, part in zip(self.shape, region, strict=True)]
-        to_parent = np.eye(4)
-        for axis, run in enumerate(runs):
-            to_parent[axis, axis], to_parent[axis, 3] = run.step, run.start
-        return Grid(tuple(map(len, runs)), self.affine @ to_parent, self.unit)
+        return self.stepped([run.start for run in runs], [len(run) for run in runs], [run.step for run in runs])
 
     def __str__(self) -> str:
         steps = " x ".join(f"{step:.4g}" for step in self.spacing)

@@ -56,6 +56,11 @@ class LabelMap(_OnGrid):
             raise InputError(f"Labels must be integers, not {self.data.dtype}; probseg.load_labels converts them.")
 
 
+def as_image(values: np.ndarray, grid: Grid) -> Image:
+    """`values` on `grid`, with numbered channels if they have a further axis."""
+    return Image(values, grid, tuple(map(str, range(values.shape[-1]))) if values.ndim > grid.ndim else ())
+
+
 def fingerprint(image: Image) -> str:
     """A short digest of the voxels, by which a model recognises its training cases without keeping their names."""
     sample = image.data[tuple(slice(None, None, max(1, length // 64)) for length in image.data.shape)]

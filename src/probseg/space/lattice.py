@@ -26,9 +26,7 @@ def _turned(value: Gridded, towards: np.ndarray) -> Gridded:
     if order == tuple(range(ndim)) and all(flip.step == 1 for flip in flips):
         return value
     data = value.data.transpose(*order, *range(ndim, value.data.ndim))
-    columns = [*order, *range(ndim, 4)]
-    grid = Grid(data.shape[:ndim], value.grid.affine.take(columns, axis=1), value.grid.unit)
-    return replace(value, data=data[flips], grid=grid[flips])
+    return replace(value, data=data[flips], grid=value.grid.transposed(order)[flips])
 
 
 def canonical(value: Gridded) -> Gridded:

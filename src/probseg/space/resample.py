@@ -9,11 +9,14 @@ from probseg.compiled import kernel
 from probseg.errors import InputError
 from probseg.parallel import map_blocks
 from probseg.space.grid import Grid
-from probseg.space.image import Image, LabelMap
+from probseg.space.image import Image, LabelMap, as_image
 from probseg.space.lattice import Gridded
+from probseg.space.separable import Bands, averaged, bands, floats, interpolated
 
 BLOCK = 1 << 16
 """Voxels per block of work: their coordinates stay in the cache."""
+FACE = 0.5 + 1e-6
+"""How far, in voxels, an image reaches beyond its outer centres."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,52 +72,28 @@ def _map_indices(matrix: np.ndarray, ny: int, nz: int, start: int, out: np.ndarr
                 i, j = i + 1, 0
 
 
-@kernel(fastmath={"contract", "reassoc"})
-def _weigh(source: np.ndarray, first: np.ndarray, count: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """out[a, m, b] = sum over t < count[m] of weights[m, t] * source[a, first[m] + t, b]."""
-    width = source.shape[2]
-    for a in range(source.shape[0]):
-        for m in range(out.shape[1]):
-            start = np.uint64(first[m])
-            if width < 8:
-                for b in range(width):
-                    total = np.float32(0)
-                    for t in range(count[m]):
-                        total += weights[m, t] * source[a, start + np.uint64(t), b]
-                    out[a, m, b] = total
-                continue
-            for b in range(width):
-                out[a, m, b] = 0
-            for t in range(count[m]):
-                weight, row = weights[m, t], start + np.uint64(t)
-                for b in range(width):
-                    out[a, m, b] += weight * source[a, row, b]
-
-
-def _average_along(data: np.ndarray, axis: int, weights: np.ndarray) -> np.ndarray:
-    """Weighted means along an axis of a C-ordered float32 array. Each row of `weights` is one unbroken run."""
-    first, count = (weights > 0).argmax(axis=1), (weights > 0).sum(axis=1)
-    columns = np.minimum(first[:, None] + np.arange(count.max()), weights.shape[1] - 1)
-    bands = (np.take_along_axis(weights, columns, axis=1) / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    source = data.reshape(int(np.prod(data.shape[:axis])), data.shape[axis], -1)
-    out = np.empty((len(source), len(weights), source.shape[2]), np.float32)
-    rows = max(1, 16 * BLOCK // source[0].size)
-    map_blocks(lambda start, stop: _weigh(source[start:stop], first, count, bands, out[start:stop]), len(source), rows)
-    return out.reshape(*data.shape[:axis], len(weights), *data.shape[axis + 1 :])
-
-
-def _floats(data: np.ndarray) -> np.ndarray:
-    return np.require(data, np.float32, ["C", "W", "A"])
-
-
 def smooth(image: Image, sigma: float) -> Image:
     """A Gaussian blur of `sigma` millimetres, as float32. At the border the weights that remain sum to 1."""
-    data = _floats(image.data)
-    for axis, (length, step) in enumerate(zip(image.grid.shape, image.grid.spacing, strict=True)):
-        if 3 * sigma >= step:
-            distance = np.abs(np.arange(length) - np.arange(length)[:, None]) * step / sigma
-            data = _average_along(data, axis, np.exp(-0.5 * distance**2) * (distance < 3.001))
+    data = floats(image.data)
+    for axis, (length, width) in enumerate(zip(image.grid.shape, sigma / image.grid.spacing, strict=True)):
+        if 3.001 * width > 1:
+            data = averaged(data, axis, _gaussians(length, width))
     return replace(image, data=data)
+
+
+def blurred(values: np.ndarray, grid: Grid, sigma: float) -> np.ndarray:
+    """`smooth` for bare `values` on `grid`, with or without channels."""
+    return smooth(as_image(values, grid), sigma).data
+
+
+def _gaussians(length: int, width: float) -> Bands:
+    return bands(np.arange(length), length, 3.001 * width, lambda distance: np.exp(-0.5 * (distance / width) ** 2))
+
+
+def _boxes(length: int, count: int, width: float) -> Bands:
+    """`count` boxes side by side, centred on an axis of this `length`."""
+    centres, reach = (length - 1) / 2 + (np.arange(count) - (count - 1) / 2) * width, (width + 1) / 2
+    return bands(centres, length, reach - 1e-4, lambda distance: np.minimum(reach - distance, 1))
 
 
 def grid_at(grid: Grid, spacing: float | Sequence[float] | np.ndarray) -> Grid:
@@ -124,20 +103,16 @@ def grid_at(grid: Grid, spacing: float | Sequence[float] | np.ndarray) -> Grid:
         raise InputError(f"The spacing must be one positive number, or one per axis ({grid.ndim}), not {spacing}.")
     steps = wanted / grid.spacing
     shape = np.maximum(np.ceil(np.divide(grid.shape, steps) - 1e-3), 1)
-    to_parent = np.eye(4)
-    to_parent[range(grid.ndim), range(grid.ndim)] = steps
-    to_parent[: grid.ndim, 3] = (np.subtract(grid.shape, 1) - (shape - 1) * steps) / 2
-    return Grid(tuple(shape.astype(int)), grid.affine @ to_parent, grid.unit)
+    return grid.stepped((np.subtract(grid.shape, 1) - (shape - 1) * steps) / 2, shape, steps)
 
 
 def _as_stored(image: Image) -> Image:
-    """`image` as C-ordered float32, with its axes turned so that the copy, if any, reads memory in order."""
+    """A view of `image` whose axes are turned so that C order reads its memory from start to end."""
     ndim = image.grid.ndim
     order = sorted(range(ndim), key=lambda axis: -abs(image.data.strides[axis]))
     data = image.data.transpose(*order, *range(ndim, image.data.ndim))
     forward = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in data.strides[:ndim])
-    grid = Grid(data.shape[:ndim], image.grid.affine[:, [*order, *range(ndim, 4)]], image.grid.unit)
-    return Image(_floats(data[forward]), grid[forward], image.channels)
+    return Image(data[forward], image.grid.transposed(order)[forward], image.channels)
 
 
 def _area_averaged(image: Image, footprint: np.ndarray) -> Image:
@@ -146,15 +121,8 @@ def _area_averaged(image: Image, footprint: np.ndarray) -> Image:
     coarse = grid_at(image.grid, image.grid.spacing * steps)
     data = image.data
     for axis in np.flatnonzero(steps > 1).tolist():
-        length, boxes = image.grid.shape[axis], coarse.shape[axis]
-        centres = (length - 1) / 2 + (np.arange(boxes) - (boxes - 1) / 2) * steps[axis]
-        overlap = (steps[axis] + 1) / 2 - np.abs(centres[:, None] - np.arange(length))
-        data = _average_along(data, axis, np.where(overlap > 1e-4, np.minimum(overlap, 1), 0))
+        data = averaged(data, axis, _boxes(image.grid.shape[axis], coarse.shape[axis], steps[axis]))
     return Image(data, coarse, image.channels)
-
-
-def _volume(image: Image) -> np.ndarray:
-    return _floats(image.data).reshape(*(*image.grid.shape, 1)[:3], -1)
 
 
 def sample(image: Image, indices: np.ndarray, fill: float | None = 0.0) -> np.ndarray:
@@ -162,9 +130,9 @@ def sample(image: Image, indices: np.ndarray, fill: float | None = 0.0) -> np.nd
 
     Beyond the outer voxels' faces the value is `fill`; with None the edge continues.
     """
-    volume = _volume(image)
+    volume = floats(image.data).reshape(*(*image.grid.shape, 1)[:3], -1)
     out = np.empty((len(indices), volume.shape[3]), np.float32)
-    reach, outside = (np.inf, np.nan) if fill is None else (0.5 + 1e-6, float(fill))
+    reach, outside = (np.inf, np.nan) if fill is None else (FACE, float(fill))
     _interpolate(volume, np.require(indices, float, ["C", "W", "A"]), reach, outside, out)
     return out
 
@@ -182,8 +150,49 @@ def _nearest(labels: LabelMap, indices: np.ndarray, fill: float | None) -> np.nd
     within = np.clip(nearest, 0, np.subtract(data.shape, 1))
     values = data[within[:, 0], within[:, 1], within[:, 2]]
     if fill is not None:
-        values[(np.abs(indices - within) > 0.5 + 1e-6).any(axis=1)] = fill
+        values[(np.abs(indices - within) > FACE).any(axis=1)] = fill
     return values[:, None]
+
+
+def _parallel_axes(to_source: np.ndarray, grid: Grid) -> list[int] | None:
+    """For each axis of `grid`, the source's axis that it runs along, if all three do to a millionth of a voxel."""
+    drifts = np.abs(to_source[:3, :3])
+    order = drifts.argmax(axis=0).tolist()
+    drifts[order, range(3)] = 0
+    return order if len(set(order)) == 3 and (drifts * grid.shape).max() < 1e-6 else None
+
+
+def _axis_by_axis(image: Image, grid: Grid, to_source: np.ndarray, order: list[int], fill: float | None) -> np.ndarray:
+    data = image.data.transpose(*order, *range(3, image.data.ndim))
+    places = [to_source[old, 3] + to_source[old, new] * np.arange(grid.shape[new]) for new, old in enumerate(order)]
+    out = interpolated(data, places)
+    if fill is not None:
+        for axis, each in enumerate(places):
+            out.swapaxes(0, axis)[(each < -FACE) | (each > data.shape[axis] - 1 + FACE)] = fill
+    return out
+
+
+def _point_by_point(source: Image | LabelMap, grid: Grid, transform: Transform, fill: float | None) -> np.ndarray:
+    to_source = np.linalg.inv(source.grid.affine) @ transform.matrix
+    moves = transform.displacement
+    if moves is not None:
+        moves = replace(moves, data=floats(moves.data @ to_source[:3, :3].T.astype(np.float32)))
+    if isinstance(source, Image):
+        source = replace(source, data=floats(source.data))
+    channels = source.data.shape[source.grid.ndim :]
+    out = np.empty((int(np.prod(grid.shape)), int(np.prod(channels))), source.data.dtype)
+
+    def fill_block(start: int, stop: int) -> None:
+        indices = mapped_indices(grid, to_source @ grid.affine, start, stop)
+        if moves is not None:
+            in_moves = mapped_indices(grid, np.linalg.inv(moves.grid.affine) @ grid.affine, start, stop)
+            indices += sample(moves, in_moves, None)
+        out[start:stop] = (
+            sample(source, indices, fill) if isinstance(source, Image) else _nearest(source, indices, fill)
+        )
+
+    map_blocks(fill_block, len(out), BLOCK)
+    return out.reshape(grid.shape + channels)
 
 
 def resample(
@@ -195,27 +204,14 @@ def resample(
     has no voxels the result is `fill`; with None its edge continues.
     """
     transform = transform or Transform()
-    source: Image | LabelMap = value
-    if isinstance(source, Image):
-        source = _as_stored(source)
-        steps = (np.linalg.inv(source.grid.affine) @ transform.matrix @ grid.affine)[: source.grid.ndim, : grid.ndim]
-        source = _area_averaged(source, np.linalg.norm(steps, axis=1)) if antialias else source
-    to_source = np.linalg.inv(source.grid.affine) @ transform.matrix
-    moves = transform.displacement
-    if moves is not None:
-        moves = replace(moves, data=_floats(moves.data @ to_source[:3, :3].T.astype(np.float32)))
-    channels = value.data.shape[value.grid.ndim :]
-    out = np.empty((int(np.prod(grid.shape)), int(np.prod(channels))), source.data.dtype)
-
-    def fill_block(start: int, stop: int) -> None:
-        indices = mapped_indices(grid, to_source @ grid.affine, start, stop)
-        if moves is not None:
-            indices += sample(
-                moves, mapped_indices(grid, np.linalg.inv(moves.grid.affine) @ grid.affine, start, stop), None
-            )
-        out[start:stop] = (
-            sample(source, indices, fill) if isinstance(source, Image) else _nearest(source, indices, fill)
-        )
-
-    map_blocks(fill_block, len(out), BLOCK)
-    return replace(value, data=out.reshape(grid.shape + channels), grid=grid)
+    if isinstance(value, LabelMap):
+        return replace(value, data=_point_by_point(value, grid, transform, fill), grid=grid)
+    source, to_world = _as_stored(value), transform.matrix @ grid.affine
+    if antialias:
+        steps = (np.linalg.inv(source.grid.affine) @ to_world)[: source.grid.ndim, : grid.ndim]
+        source = _area_averaged(source, np.linalg.norm(steps, axis=1))
+    to_source = np.linalg.inv(source.grid.affine) @ to_world
+    unwarped_volume = transform.displacement is None and source.grid.ndim == grid.ndim == 3
+    if unwarped_volume and (order := _parallel_axes(to_source, grid)):
+        return replace(value, data=_axis_by_axis(source, grid, to_source, order, fill), grid=grid)
+    return replace(value, data=_point_by_point(source, grid, transform, fill), grid=grid)
