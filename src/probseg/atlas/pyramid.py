@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probseg.space import Grid, Image
+from probseg.space import Grid, Image, as_image
 from probseg.space.resample import grid_at, resample, smooth
 
-SEEN = "seen"
+SEEN = "<seen>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +21,20 @@ class Level:
 
     def stacked(self, *more: np.ndarray) -> Image:
         """The values, then any `more` channels, then `seen`: everything that one interpolation should fetch."""
-        data = np.concatenate([self.values, *more, self.seen[..., None]], axis=-1)
-        return Image(data, self.grid, tuple(map(str, range(data.shape[-1]))))
+        return as_image(np.concatenate([self.values, *more, self.seen[..., None]], axis=-1), self.grid)
 
 
 def with_seen(image: Image) -> Image:
-    """`image` with 0 for what is not finite, and a last channel that is 1 elsewhere. Averages of it stay linear."""
+    """`image` with 0 for what is not finite, and a last channel that is 1 elsewhere. Averages of it stay linear.
+
+    One that has this channel already is returned as it is, so a template can be shrunk once for many registrations.
+    """
+    if SEEN in image.channels:
+        return image
     values = image.data.reshape(*image.grid.shape, -1)
     data = np.ones((*image.grid.shape, values.shape[-1] + 1), np.float32)
     data[..., :-1] = values
-    if not np.isfinite(data).all():
-        data[~np.isfinite(data).all(axis=-1)] = 0
+    data.reshape(-1, data.shape[-1])[np.flatnonzero(~np.isfinite(data)) // data.shape[-1]] = 0
     return Image(data, image.grid, (*(image.channels or ("",)), SEEN))
 
 
@@ -48,8 +51,8 @@ def pyramid(image: Image, spacings: Iterable[float], blur: float) -> dict[float,
 
 def partners(image: Image, template: Image) -> list[list[int]]:
     """For each channel of the image, the template's channels that may explain it: its namesake, or else all."""
-    names = template.channels or ("",)
-    return [[names.index(name)] if name in names else list(range(len(names))) for name in image.channels or ("",)]
+    own, names = ([name for name in each.channels if name != SEEN] or [""] for each in (image, template))
+    return [[names.index(name)] if name in names else list(range(len(names))) for name in own]
 
 
 def gradient(values: np.ndarray) -> np.ndarray:

@@ -5,18 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from probseg.atlas.pyramid import Level, gradient
-from probseg.space import Grid, Image
-from probseg.space.resample import Transform, grid_at, mapped_indices, resample, sample, smooth
+from probseg.space import Grid, Image, as_image
+from probseg.space.resample import Transform, blurred, grid_at, mapped_indices, resample, sample, smooth
 
 AXES = ("x", "y", "z")
 LONGEST_STEP = 0.6
 """In voxels. A smooth step this short cannot fold."""
 SHADING = 6.0
 """In voxels. Residuals wider than this are shading or contrast, not misplacement."""
-
-
-def _blurred(values: np.ndarray, grid: Grid, voxels: float) -> np.ndarray:
-    return smooth(Image(values, grid, ("",) * values.shape[-1]), voxels * grid.spacing[0]).data
 
 
 def _predict(image: Level, features: np.ndarray, weights: np.ndarray, partners: list[list[int]]) -> np.ndarray:
@@ -34,10 +30,9 @@ def _predict(image: Level, features: np.ndarray, weights: np.ndarray, partners: 
 
 def _local_mean(values: np.ndarray, weights: np.ndarray, grid: Grid) -> np.ndarray:
     sums = np.concatenate([values * weights, weights], axis=-1)
-    coarse = resample(Image(sums, grid, ("",) * sums.shape[-1]), grid_at(grid, grid.spacing * 4), fill=None)
-    sums = _blurred(coarse.data, coarse.grid, SHADING / 4)
-    means = Image(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-3), coarse.grid, ("",) * values.shape[-1])
-    return resample(means, grid, fill=None).data
+    coarse = resample(as_image(sums, grid), grid_at(grid, grid.spacing * 4), fill=None)
+    sums = smooth(coarse, SHADING * grid.spacing[0]).data
+    return resample(as_image(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-3), coarse.grid), grid, fill=None).data
 
 
 def _step(image: Level, predicted: np.ndarray, weights: np.ndarray, smoothness: float) -> np.ndarray:
@@ -50,7 +45,7 @@ def _step(image: Level, predicted: np.ndarray, weights: np.ndarray, smoothness: 
     sums[..., 3] = (
         np.einsum("...ca,...ca->...", slopes, slopes) / 2 + np.einsum("...c,...c->...", residual, residual) / 4
     )
-    sums = _blurred(sums * weights, image.grid, 1.5 * smoothness)
+    sums = blurred(sums * weights, image.grid, 1.5 * smoothness * image.grid.spacing[0])
     move = sums[..., :3] / (sums[..., 3:] + 0.1 * sums[..., 3].mean() + 1e-12)
     return move / np.sqrt(1 + np.einsum("...a,...a->...", move, move) / LONGEST_STEP**2)[..., None]
 
@@ -74,7 +69,7 @@ def deform(
         predicted = _predict(image, found[:, :-1], weights, partners)
         step = _step(image, predicted, weights.reshape(*grid.shape, 1), smoothness)
         step += sample(Image(moves, grid, AXES), here + step.reshape(-1, 3), None).reshape(step.shape)
-        moves = _blurred(step, grid, 0.5 * smoothness)
+        moves = blurred(step, grid, 0.5 * smoothness * grid.spacing[0])
     return Transform(transform.matrix, Image(moves @ axes.T.astype(np.float32), grid, AXES))
 
 

@@ -80,7 +80,8 @@ def histogram(fit: TissueFit, mixed: bool, bins: int = 96) -> Histogram:
     values = fit.values[:: 1 + len(fit.values) // 200_000]
     observed, edges = np.histogram(values, bins, tuple(np.percentile(values, [0.05, 99.95])), density=True)
     centres = (edges[1:] + edges[:-1]) / 2
-    parts = fit.levels.densities(centres, mixed).astype(float) + 1e-30
+    levels = fit.shading.levels if mixed else fit.levels  # the later level of CSF places a border, and is no peak
+    parts = levels.densities(centres, mixed).astype(float) + 1e-30
     densities = parts
     for _ in range(30):
         parts = densities * (parts / parts.sum(0) @ observed / observed.sum())[:, None]

@@ -6,8 +6,8 @@ import numpy as np
 
 from probseg.compiled import kernel
 from probseg.parallel import map_blocks
-from probseg.space import Grid, Image
-from probseg.space.resample import smooth
+from probseg.space import Grid
+from probseg.space.resample import blurred
 
 _REACH = 2
 _OUTSIDE = np.float32(1e12)
@@ -103,7 +103,7 @@ def guided_average(
 
 def _blur(values: np.ndarray, mask: np.ndarray, grid: Grid, millimetres: float) -> np.ndarray:
     """A Gaussian mean over the mask alone; `values` are 0 outside it."""
-    return smooth(Image(values, grid), millimetres).data / np.maximum(smooth(Image(mask, grid), millimetres).data, 1e-6)
+    return blurred(values, grid, millimetres) / np.maximum(blurred(mask, grid, millimetres), 1e-6)
 
 
 def denoised(values: np.ndarray, mask: np.ndarray, grid: Grid, noise: float) -> np.ndarray:

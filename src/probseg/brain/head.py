@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from probseg.atlas import Registration, Search, register
+from probseg.atlas import Registration, Search, register, with_seen
 from probseg.brain.morphology import dilated, eroded, filled, largest_part, spanned
 from probseg.brain.placement import ENLARGED, joining, local_level, pitched, quarter_turns
 from probseg.brain.template import icbm152
 from probseg.errors import InputError
-from probseg.space import Image
+from probseg.space import Image, as_image
 from probseg.space.resample import grid_at, mapped_indices, resample
 
 BRAIN_CENTRE = np.array([0.0, -20.0, 10.0])
@@ -28,14 +28,15 @@ NO_BRAIN = "No brain was found in the scan; check that it is an MR image of a wh
 def head_template() -> Image:
     """The tissue maps, a 6 mm shell of "skull" round them, and the "signal" that bone lacks in every contrast.
 
-    It is NaN where heads differ most: beyond the shell, and over 20 mm deep, where ventricles may be of any size.
+    It is unseen where heads differ most: beyond the shell, and over 20 mm deep, where ventricles may be of any size.
     """
     tissues = icbm152()
     brain = tissues.data.sum(axis=-1, keepdims=True)
     data = np.concatenate([tissues.data, np.maximum(1 - brain, 0), brain - tissues.data[..., 2:] / 2], axis=-1)
     inside = brain[..., 0] > 0.5
     data[~dilated(inside, 3) | eroded(inside, 10)] = np.nan
-    return Image(data, tissues.grid, (*tissues.channels, "skull", "signal"))
+    fine = with_seen(Image(data, tissues.grid, (*tissues.channels, "skull", "signal")))
+    return resample(fine, grid_at(fine.grid, 4.0), fill=None)
 
 
 @cache
@@ -43,9 +44,9 @@ def zones() -> Image:
     """The "vault", and where brain is "possible": 20 mm beyond the template there, and 8 mm near the eyes and neck."""
     tissues = icbm152()
     brain = tissues.data.sum(axis=-1) > 0.5
-    height = mapped_indices(tissues.grid, tissues.grid.affine)[:, 2].reshape(brain.shape)
+    height = mapped_indices(tissues.grid[:1, :1, :], tissues.grid.affine)[:, 2]  # the template's last axis is vertical
     possible = (dilated(brain, 4) | dilated(brain & (height > 15), 10)) & (height > -70)
-    return Image(np.stack([possible, height > 0], axis=-1), tissues.grid, ("possible", "vault"))
+    return Image(np.stack(np.broadcast_arrays(possible, height > 0), axis=-1), tissues.grid, ("possible", "vault"))
 
 
 def _solid(head: Image) -> tuple[Image, np.ndarray]:
@@ -74,7 +75,7 @@ def _starts(
 
 def _evened(head: Image, coarse: Image, solid: np.ndarray) -> Image:
     """The "intensity" without its widest shading or its brightest fat, and whether there is "signal" at all."""
-    sums = Image(np.stack([coarse.data * solid, solid], axis=-1), coarse.grid, ("", ""))
+    sums = as_image(np.stack([coarse.data * solid, solid], axis=-1), coarse.grid)
     even = head.data / local_level(sums, head.grid, 35.0)
     return Image(np.minimum(even[..., None], np.array([2.0, 0.7], np.float32)), head.grid, ("intensity", "signal"))
 

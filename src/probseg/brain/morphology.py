@@ -21,7 +21,14 @@ def squared_distance(mask: np.ndarray, limit: float) -> np.ndarray:
 
 
 def dilated(mask: np.ndarray, radius: float) -> np.ndarray:
-    return squared_distance(mask, radius) <= int(radius**2)
+    if int(radius**2) != 1:
+        return squared_distance(mask, radius) <= int(radius**2)
+    grown = mask.copy()
+    for axis in range(mask.ndim):  # six neighbours, which floods ask for over and over
+        before, after = mask.swapaxes(0, axis), grown.swapaxes(0, axis)
+        after[1:] |= before[:-1]
+        after[:-1] |= before[1:]
+    return grown
 
 
 def eroded(mask: np.ndarray, radius: float) -> np.ndarray:

@@ -9,8 +9,8 @@ from probseg.brain.head import NO_BRAIN
 from probseg.brain.morphology import closed, dilated, eroded, filled, largest_part, spanned
 from probseg.brain.placement import local_level
 from probseg.errors import InputError
-from probseg.space import Image
-from probseg.space.resample import smooth
+from probseg.space import Image, as_image
+from probseg.space.resample import blurred
 
 SPACING = 1.5
 """Of the isotropic grid that `outline` works on, in millimetres."""
@@ -65,7 +65,7 @@ def _unshaded(head: Image, tissues: Image, brain: np.ndarray, deep: np.ndarray) 
         low, high = sorted((levels.gm, levels.wm))
         solid = brain & (even > 0.75 * low) & (even < 1.3 * high)
         expected = levels.gm + (levels.wm - levels.gm) * shares[..., 1]
-        sums = Image(np.stack([values * solid, expected * solid], axis=-1), grid, ("", ""))
+        sums = as_image(np.stack([values * solid, expected * solid], axis=-1), grid)
         field = local_level(sums, grid, 18.0)
     return head.data / local_level(sums, head.grid, 18.0), _levels((values / field)[deep], shares[deep], typical)
 
@@ -103,7 +103,7 @@ def outline(head: Image, tissues: Image, zones: Image) -> tuple[np.ndarray, Leve
     solid, other = _flood(core, other & ~core, terraces, 4)
 
     def rounded(mask: np.ndarray, sigma: float) -> np.ndarray:
-        return smooth(Image(mask, head.grid), sigma).data > 0.5
+        return blurred(mask, head.grid, sigma) > 0.5
 
     vault = zones.channel("vault") > 0.5
     brain = rounded(filled(closed(solid, SULCUS / SPACING) | (closed(solid, 2 * SULCUS / SPACING) & vault)), 3.0)

@@ -53,9 +53,8 @@ def is_turned(registration: Registration) -> bool:
 
 def roomy_grid(grid: Grid, spacing: float) -> Grid:
     """`grid` at another spacing, with 12 mm more on every side, so that a brain cut to its box has an outline."""
-    coarse, margin, shift = grid_at(grid, spacing), round(12 / spacing), np.eye(4)
-    shift[:3, 3] = -margin
-    return Grid(tuple(np.add(coarse.shape, 2 * margin)), coarse.affine @ shift)
+    coarse, margin = grid_at(grid, spacing), round(12 / spacing)
+    return coarse.stepped(-margin, np.add(coarse.shape, 2 * margin))
 
 
 def coarse_brain(image: Image, mask: np.ndarray, spacing: float) -> Image:

@@ -17,8 +17,8 @@ from probseg.brain.template import SPACING, TISSUES
 from probseg.errors import FitError, InputError
 from probseg.parallel import map_blocks
 from probseg.progress import step
-from probseg.space import Grid, Image
-from probseg.space.resample import BLOCK, Transform, resample, sample, smooth
+from probseg.space import Grid, Image, as_image
+from probseg.space.resample import BLOCK, Transform, blurred, resample, sample, smooth
 
 KIND, VERSION, FILE = "brain atlas", 1, "atlas.zip"
 CLASSES = (*TISSUES, "background")
@@ -125,10 +125,9 @@ def describe(findings: Findings, labels: Image, transform: Transform) -> Callabl
     sums = np.concatenate([sums, resample(solid, coarse).data[..., None]], axis=-1)
     wide = [np.sqrt(expected.data), np.sqrt(smooth(expected, 3.0).data)]
     for sigma in (1.5, 4.0):
-        blurred = smooth(Image(sums, coarse, ("",) * 4), sigma).data
-        wide += [blurred[..., 1:3] / np.maximum(blurred[..., :1], 1e-3), blurred[..., 3:]]
-    stacked = np.concatenate(wide, axis=-1)
-    surroundings = Image(stacked, coarse, ("",) * stacked.shape[-1])
+        means = blurred(sums, coarse, sigma)
+        wide += [means[..., 1:3] / np.maximum(means[..., :1], 1e-3), means[..., 3:]]
+    surroundings = as_image(np.concatenate(wide, axis=-1), coarse)
     near, inside = (smooth(findings.volume(row), 1.0).data[mask] for row in (level, 1.0))
     own = (level, near / inside, smooth(solid, 1.0).data[mask], *findings.fractions[1:])
     places = np.flatnonzero(mask)

@@ -19,7 +19,7 @@ def upright(image: Image) -> Image:
     In this order the usual NIfTI file is contiguous in memory.
     """
     turned = canonical(image)
-    return Image(turned.data.T, Grid(turned.grid.shape[::-1], turned.grid.affine[:, [2, 1, 0, 3]]))
+    return Image(turned.data.T, turned.grid.transposed((2, 1, 0)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from probseg.brain.lattice import Cells
-from probseg.space import Image
-from probseg.space.resample import smooth
+from probseg.space.resample import blurred
 from probseg.stats import Mixture, fit_mixture
 
 MIXTURE_VOXELS = 3000
@@ -37,7 +36,5 @@ def spatial_mixture(
 
 def regional_mean(cells: Cells, residuals: np.ndarray, weights: np.ndarray, millimetres: float) -> np.ndarray:
     """For each cell, the level that leaves the least weighted variation round it, drawn towards 0."""
-    sums, totals = (
-        smooth(Image(cells.sums(each), cells.grid), millimetres).data for each in (weights * residuals, weights)
-    )
+    sums, totals = (blurred(cells.sums(each), cells.grid, millimetres) for each in (weights * residuals, weights))
     return (sums / (totals + SHRINKAGE * len(cells.of) / len(cells.used))).ravel()

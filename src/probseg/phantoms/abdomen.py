@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probseg.space import Grid, Image, LabelMap
-from probseg.space.resample import resample, smooth
+from probseg.space.resample import blurred, resample
 
 NAMES = {0: "background", 1: "liver", 2: "spleen", 3: "kidney_right", 4: "kidney_left", 5: "tumour"}
 LIVER, TUMOUR = 1, 5
@@ -84,6 +84,6 @@ def abdomen_phantom(
         inside = ellipsoid(centre, rng.uniform(12, 17, 3)) & (labels == LIVER)
         density[inside] += 18 * mottle[inside] - 40
         labels[inside] = TUMOUR
-    scan = smooth(Image(density, grid), 1.2).data + 9 * rng.standard_normal(shape, np.float32)
+    scan = blurred(density, grid, 1.2) + 9 * rng.standard_normal(shape, np.float32)
     names = {value: name for value, name in NAMES.items() if tumours or value != TUMOUR}
     return Image(np.rint(scan).astype(np.int16), grid), LabelMap(labels, grid, names)
