@@ -17,7 +17,7 @@ def case_page(result: Segmentation, case: str) -> str:
     strips = filmstrips(result)
     plane = strips[0]["plane"]
     shown = sorted(result.maps.items(), key=lambda item: item[0].startswith("desc-"))  # the fit's own maps first
-    maps = {name: map_figure(value, plane) for name, value in shown if value.grid.shape == result.grid.shape}
+    maps = {name: map_figure(result, name, plane) for name, value in shown if value.grid.shape == result.grid.shape}
     charts = [histogram_chart(result.histogram, result.labels)] if result.histogram else []
     if len(result.convergence.trace) > 1:
         charts.append(convergence_chart(result.convergence))

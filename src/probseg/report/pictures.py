@@ -1,6 +1,7 @@
 """Slices as encoded pictures."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -9,11 +10,13 @@ from PIL import Image as Picture
 
 from probseg.io import label_colour
 from probseg.report.pages import data_url
-from probseg.report.planes import Plane, choose_planes, class_values, upright
+from probseg.report.planes import Plane, choose_planes, class_values, is_brain, upright
 from probseg.segmentation import Segmentation
 from probseg.space import Image, LabelMap
 
 HEAT = np.array([(20, 14, 54), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+BRAIN_MARGIN = 6.0
+"""Millimetres shown round a brain: enough to see tissue that was missed, and too little to reach the face."""
 
 
 def encode(pixels: np.ndarray, kind: str = "jpeg", **options: Any) -> bytes:
@@ -37,7 +40,22 @@ def _span(values: np.ndarray) -> list[float]:
 
 
 def backdrop(result: Segmentation) -> Callable[[Plane, int], np.ndarray]:
-    """A function that gives slices of the image as bytes, windowed to what was labelled."""
+    """A function that gives slices of the image as bytes. Of a head it gives only the brain, since faces identify."""
+    shade, labels = _windowed(result), upright(result.labels)[0]
+    if not is_brain(result.labels):
+        return shade
+    from scipy.ndimage import maximum_filter
+
+    def brain_only(plane: Plane, position: int) -> np.ndarray:
+        brain = plane.cut(labels, position) != 0
+        reach = (BRAIN_MARGIN * np.divide(brain.shape, (plane.height, plane.width))).round().astype(int)
+        return (shade(plane, position).T * maximum_filter(brain, 2 * reach + 1).T).T
+
+    return brain_only
+
+
+def _windowed(result: Segmentation) -> Callable[[Plane, int], np.ndarray]:
+    """Slices of the image as bytes, windowed to what was labelled."""
     image = result.image or result.labels
     data, grid = upright(image)
     colour = isinstance(image, Image) and image.channels[:3] == ("R", "G", "B")
@@ -91,14 +109,18 @@ def thumbnail(result: Segmentation, height: int = 130) -> bytes:
     return encode(np.concatenate(panels, axis=1), subsampling=0)  # the default would wash out thin lines
 
 
-def map_figure(value: Image | LabelMap, plane: Plane) -> dict[str, Any]:
-    """One slice of a further map, in colour, with the legend or the range that the colours stand for."""
+def map_figure(result: Segmentation, name: str, plane: Plane) -> dict[str, Any]:
+    """One slice of a further map: a corrected scan in grey, others in colour with their legend or range."""
+    value = result.maps[name]
+    if name.startswith("desc-preproc") and isinstance(value, Image):
+        pixels = backdrop(replace(result, image=value))(plane, plane.best)
+        return {"url": data_url(encode(pixels)), "legend": [], "range": None}
     values = plane.cut(upright(value)[0], plane.best)
     if isinstance(value, LabelMap):
         shown = np.unique(values)
         colours = np.array([label_colour(label) if label else (24, 24, 24) for label in shown.tolist()], "u1")
         pixels = colours.take(np.searchsorted(shown, values), axis=0)
-        legend = [(name, label_colour(label)) for label, name in value.names.items() if label != 0]
+        legend = [(text, label_colour(label)) for label, text in value.names.items() if label != 0]
         return {"url": data_url(encode(pixels)), "legend": legend, "range": None}
     values = values[..., 0] if value.channels else values
     low, high = _span(values[values != 0])

@@ -13,7 +13,7 @@ ANATOMY = {2: ("Axial", "L", "R"), 1: ("Coronal", "L", "R"), 0: ("Sagittal", "P"
 
 @dataclass(frozen=True)
 class Plane:
-    """Slices across `axis` (None for a 2-D image), with the sides' letters and the true width over height.
+    """Slices across `axis` (None for a 2-D image), with the sides' letters and the true `width` and `height`.
 
     `best` is the position to show first, and `window` the part of each slice that is shown.
     """
@@ -21,11 +21,16 @@ class Plane:
     axis: int | None
     positions: tuple[int, ...]
     best: int
-    aspect: float
+    width: float
+    height: float
     title: str = ""
     left: str = ""
     right: str = ""
     window: tuple[slice, ...] = (slice(None), slice(None))
+
+    @property
+    def aspect(self) -> float:
+        return self.width / self.height
 
     def cut(self, data: np.ndarray, position: int) -> np.ndarray:
         """One slice of upright data as rows on a screen, thinned to a size worth showing."""
@@ -46,6 +51,10 @@ def class_values(labels: LabelMap) -> list[int]:
     return sorted(value for value in labels.names if value != 0)[:255]
 
 
+def is_brain(labels: LabelMap) -> bool:
+    return labels.grid.ndim == 3 and {"gm", "wm"} <= {name.casefold() for name in labels.names.values()}
+
+
 def _most_telling(data: np.ndarray, axis: int, positions: list[int], classes: list[int]) -> int:
     """The slice that shows the most of the most classes, a small class counting as much as a large one."""
     slices = np.array([data[(slice(None),) * axis + (position,)][::2, ::2] for position in positions])
@@ -61,11 +70,12 @@ def _around(part: slice, length: int) -> slice:
 
 
 def choose_planes(labels: LabelMap, close_up: bool = False) -> list[Plane]:
-    """Three planes whose slices span what is labelled, or the one plane of a 2-D image."""
+    """Three planes whose slices span what is labelled, or the one plane of a 2-D image. A brain is always close up."""
     data, grid = upright(labels)
-    extent = grid.spacing * grid.shape
     if grid.ndim == 2:
-        return [Plane(None, (0,), 0, extent[1] / extent[0])]
+        height, width = grid.spacing * grid.shape
+        return [Plane(None, (0,), 0, width, height)]
+    close_up = close_up or is_brain(labels)
     labelled = data != 0
     box = bounding_box(labelled) if labelled.any() else tuple(slice(0, length) for length in grid.shape)
     view = [
@@ -78,5 +88,5 @@ def choose_planes(labels: LabelMap, close_up: bool = False) -> list[Plane]:
         words = anatomy if grid.unit == "mm" else (f"Across axis {axis}", "", "")
         best = _most_telling(data, axis, positions.tolist(), class_values(labels))
         window = (*view[:axis], *view[axis + 1 :])
-        planes.append(Plane(axis, tuple(positions.tolist()), best, width / height, *words, window))
+        planes.append(Plane(axis, tuple(positions.tolist()), best, width, height, *words, window))
     return planes
