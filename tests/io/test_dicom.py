@@ -102,9 +102,10 @@ def test_series_in_subfolders_are_listed_and_chosen(tmp_path):
     write_series(tmp_path / "a", number=2, SeriesDescription="Arterial")
     write_series(tmp_path / "b" / "c", right_handed(seed=1), number=10, SeriesDescription="Portal")
     (tmp_path / "notes.txt").write_text("not an image")
-    with pytest.raises(InputError, match=r"2 series: 2 \(Arterial, 7 slices\); 10 \(Portal.*--series") as refusal:
+    with pytest.raises(InputError, match=r"2 series: 2 \(7 slices\); 10 \(7 slices.*--series") as refusal:
         probseg.load(tmp_path)
     assert "Private" not in str(refusal.value)
+    assert refusal.value.__notes__ == ["2 (Arterial, 7 slices); 10 (Portal, 7 slices)"]
     for series in 10, "portal", uid("series", 10):
         assert_same(probseg.load(tmp_path, series=series), right_handed(seed=1))
     with pytest.raises(InputError, match="none of them '3'"):

@@ -32,7 +32,10 @@ def _text(value: Any, key: str = "") -> str:
 
 
 def _info(file: Path, reference: Path | None = None, as_json: bool = False) -> None:
-    described = io.describe(io.load_labels(file, io.load(reference)) if reference else io.load_as_stored(file))
+    try:
+        described = io.describe(io.load_labels(file, io.load(reference)) if reference else io.load_as_stored(file))
+    except InputError as error:  # notes quote the files' free text, which only this command shows
+        raise InputError("\n".join([str(error), *getattr(error, "__notes__", ())])) from error
     lines = (f"{key:13}{_text(value, key)}" for key, value in described.items() if value is not None)
     emit(json.dumps(described) if as_json else "\n".join(lines))
 
@@ -49,30 +52,5 @@ def _convert_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--channel", metavar="NAME", help="Write only this one of the image's named channels.")
 
 
-def _convert(
-    file: Path, output: Path, reference: Path | None = None, names: list[str] | None = None, channel: str | None = None
-) -> None:
-    from probseg.io.stored import record_of
-    from probseg.space import Image
-
-    only_labels = io.holds_labels(output)
-    io.check_output(output, io.source_files(file))
-    if output.exists() and (owner := record_of(output)):
-        raise InputError(f"{output} is part of the result for {owner[1]['id']}; choose another output.")
-    if output.suffix.lower() == ".dcm" and not reference:
-        raise InputError(
-            "The only DICOM that probseg writes is a SEG: give labels, and their source series with --reference FOLDER."
-        )
-    source: Any = file
-    if channel:
-        image = io.load(file)
-        source = Image(image.channel(channel), image.grid)
-    if only_labels or reference or names:
-        value: Any = io.load_labels(source, io.load(reference) if reference else None, names=io.class_names((), names))
-    else:
-        value = io.load_as_stored(source)
-    io.write_image(value, output, note=io.read_note(value))
-
-
 INFO = Command(_info, _info_arguments, work="none")
-CONVERT = Command(_convert, _convert_arguments)
+CONVERT = Command(io.convert, _convert_arguments)

@@ -4,6 +4,7 @@ from .cases import class_names as class_names
 from .cases import read_cases as read_cases
 from .cases import read_names as read_names
 from .colours import label_colour as label_colour
+from .converting import convert as convert
 from .export import holds_labels as holds_labels
 from .export import write_image as write_image
 from .labels import load_labels as load_labels

@@ -106,12 +106,18 @@ def _choose_series(folder: Path, counts: Mapping[Series, int]) -> Series:
     if len(shown) == 1:
         return shown[0]
     numbers = Counter(series.number for series in counts)
-    described = "; ".join(
-        f"{series.number if series.number and numbers[series.number] == 1 else series.uid} "
-        f"({series.description or 'no description'}, {counts[series]} slices)"
-        for series in shown
-    )
+    listed = "; ".join(f"{series.number or 'no number'} ({counts[series]} slices)" for series in shown)
     which = "" if not wanted else f" that match {wanted!r}" if matches else f", none of them {wanted!r}"
-    raise InputError(
-        f"{folder} holds {len(shown)} series{which}: {described}. Choose one with --series NUMBER (series= in Python)."
+    error = InputError(
+        f"{folder} holds {len(shown)} series{which}: {listed}. Choose one with --series NUMBER (series= in Python); "
+        "`probseg info` on the folder describes them."
     )
+    # Descriptions and UIDs can identify a patient. A note is no part of the message, so no log or report gets it.
+    error.add_note(
+        "; ".join(
+            f"{series.number if series.number and numbers[series.number] == 1 else series.uid} "
+            f"({series.description or 'no description'}, {counts[series]} slices)"
+            for series in shown
+        )
+    )
+    raise error
