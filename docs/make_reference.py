@@ -11,8 +11,10 @@ FUNCTIONS = {
     "Methods": "brain.segment brain.build_atlas brain.load_atlas brain.brain_mask texture.maps texture.write_maps "
     "texture.features texture.train texture.load_model texture.predict texture.search skin.segment skin.train "
     "skin.load_model random_walker fuse correct",
-    "Results and cohorts": "save load_result run cohort.texture_table evaluate validate threads workers progress.watch",
-    "Files": "load load_labels io.write_image io.to_nibabel io.to_simpleitk io.read_cases io.read_table io.write_table",
+    "Results and cohorts": "save load_result run cohort.fuse_cases cohort.texture_table evaluate "
+    "validate threads workers progress.watch",
+    "Files": "load load_labels io.write_image io.convert io.to_nibabel io.to_simpleitk "
+    "io.read_cases io.read_table io.write_table",
     "Values": "Segmentation Image LabelMap Grid io.Case cohort.Run cohort.Evaluation",
     "Errors": "InputError FitError ProbsegWarning",
 }

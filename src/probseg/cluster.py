@@ -26,7 +26,7 @@ def share_cores(jobs: int, threads: int | None) -> tuple[int, int]:
     granted = min(jobs, cores)
     each = min(threads or cores, cores // granted)
     if granted < jobs or each < (threads or 0):
-        warn(f"Only {cores} cores are available, so {granted} workers run with {each} threads each.")
+        warn(f"The available cores ({cores}) allow only --jobs {granted} --threads {each}, so that is what runs.")
     return granted, each
 
 

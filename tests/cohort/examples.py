@@ -1,5 +1,8 @@
 """Small cases for the walker, the quickest method, to exercise what cohorts do for every method."""
 
+import os
+from pathlib import Path
+
 import nibabel as nib
 import numpy as np
 
@@ -41,4 +44,6 @@ def summary(folder):
 
 
 def stamps(folder):
-    return {path.name: path.stat().st_mtime_ns for path in folder.rglob("*_dseg.nii.gz")}
+    """Unlike `rglob`, `os.walk` passes over a folder that a running command has just removed."""
+    paths = (Path(place, name) for place, _, names in os.walk(folder) for name in names)
+    return {path.name: path.stat().st_mtime_ns for path in paths if path.name.endswith("_dseg.nii.gz")}

@@ -96,7 +96,7 @@ def test_an_item_that_kills_its_workers_fails_alone():
 def test_workers_times_threads_stays_within_the_cores(monkeypatch):
     monkeypatch.setattr(parallel, "available_cores", lambda: 8)
     assert cluster.share_cores(3, None) == (3, 2)
-    with pytest.warns(ProbsegWarning, match="Only 8 cores"):
+    with pytest.warns(ProbsegWarning, match=r"available cores \(8\)"):
         assert [cluster.share_cores(16, None), cluster.share_cores(4, 4)] == [(8, 1), (4, 2)]
 
 

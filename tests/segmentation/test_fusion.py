@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 
 import probseg
 from probseg import Grid, Image, InputError, LabelMap, Segmentation
+from probseg.segmentation import posteriors
+from probseg.segmentation.fusion import uncertainty_map
+from probseg.space.resample import grid_at, resample
 
 GRID = Grid.regular((5, 4, 3), 2.0)
 CLASSES = ("background", "liver", "spleen")
@@ -93,3 +96,22 @@ def test_what_cannot_be_merged_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             probseg.fuse(results, weights)
+
+
+def test_a_class_to_which_all_give_0_keeps_0():
+    fused = probseg.fuse([result([0.4, 0.6, 0]), result([1, 0, 0])])
+    assert fused.probabilities.channel("liver").all() and not fused.probabilities.channel("spleen").any()
+
+
+@pytest.mark.parametrize("spacing", [1.0, 3.0])
+def test_slabs_and_a_prior_on_another_grid_give_what_the_formula_does(monkeypatch, spacing):
+    monkeypatch.setattr(posteriors, "SLAB_VOXELS", 1)
+    rng, other = np.random.default_rng(0), grid_at(GRID, spacing)
+    first, second = normalised(rng.uniform(0.05, 1, (2, *GRID.shape, 3)))
+    first[:2], second[:2] = [1, 0, 0], [1, 0, 0]
+    prior = Image(normalised(rng.uniform(0.05, 1, (*other.shape, 3))), other, CLASSES)
+    fused = probseg.fuse([result(first, prior=prior), result(second)], [0.5, 1])
+    expected = normalised(np.sqrt(first * resample(prior, GRID, fill=None).data) * second)
+    np.testing.assert_allclose(fused.probabilities, expected, atol=1e-5)
+    np.testing.assert_allclose(fused.maps["uncertainty"], 1 - expected.max(-1), atol=1e-5)
+    np.testing.assert_array_equal(uncertainty_map(fused.probabilities), fused.maps["uncertainty"])

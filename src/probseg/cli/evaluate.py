@@ -9,8 +9,6 @@ from probseg.cli.command import Command, add_file, add_names
 from probseg.cli.display import emit, print_table
 from probseg.cli.segmenting import MOST_SHOWN, report_failures
 from probseg.cohort.options import EvaluationOptions
-from probseg.errors import InputError
-from probseg.io import check_output, is_image, write_table
 
 
 def _arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,21 +19,9 @@ def _arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
 
 
-def _check_table(output: Path, *sources: Path) -> None:
-    """The tables that describe either side are inputs too, though the command does not name them."""
-    if is_image(output):
-        raise InputError(f"{output} is named as an image, but the scores are a table; give a name such as scores.csv.")
-    folders = [source if source.is_dir() else source.parent for source in sources]
-    check_output(output, [folder / name for folder in folders for name in ("cases.csv", "labels.tsv", "summary.csv")])
-
-
-def _evaluate(result: Path, truth: Path, output: Path | None = None, **options: Any) -> int:
-    if output:
-        _check_table(output, result, truth)
+def _evaluate(result: Path, truth: Path, **options: Any) -> int:
     scores = cohort.evaluate(result, truth, **options)
     cases = len({row["id"] for row in scores.rows})
-    if output:
-        write_table(scores.rows, output, ("id", "class"))
     if 0 < cases <= MOST_SHOWN:
         print_table(scores.rows)
     if cases > 1:

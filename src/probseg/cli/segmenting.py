@@ -13,6 +13,7 @@ from probseg.cohort.methods import METHODS
 from probseg.cohort.options import OutputOptions, SelectionOptions
 
 MOST_SHOWN = 20
+COLUMNS_SHOWN = ("id", "status", "volume_", "confidence", "diameter_")
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +30,10 @@ def report_failures(rows: Sequence[Mapping[str, Any]]) -> int:
     return int(bool(failed))
 
 
-def _show(run: "cohort.Run") -> int:
+def show_run(run: "cohort.Run") -> int:
+    """Print what a run found, and return the exit status."""
     if len(run.rows) <= MOST_SHOWN:
-        print_table(
-            [{k: v for k, v in row.items() if k in ("id", "status") or k.startswith("volume_")} for row in run.rows]
-        )
+        print_table([{name: row[name] for name in row if name.startswith(COLUMNS_SHOWN)} for row in run.rows])
         for case, flags in run.flags.items():
             for flag in flags:
                 say(f"warning: {case}: {flag}")
@@ -59,7 +59,7 @@ def segmenting(
         arguments(parser)
 
     def run(input: Path, output: Path, **values: Any) -> int:
-        return _show(cohort.run(method, input, output, **prepare(values)))
+        return show_run(cohort.run(method, input, output, **prepare(values)))
 
     return Command(
         run, all_arguments, (resolve_name(METHODS[method].options), OutputOptions, SelectionOptions), "cohort"

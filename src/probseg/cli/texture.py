@@ -35,6 +35,9 @@ def _features(input: Path, output: Path, **options: Any) -> int:
     for case, text in list(warned.items())[:MOST_SHOWN]:
         say(f"warning: {case}: {text}")
     status = report_failures(rows)
+    if len(statuses := {row["id"]: row["status"] for row in rows}) > 1:
+        finished = list(statuses.values()).count("ok")
+        emit(f"{finished} finished, {len(statuses) - finished} failed.")
     emit(f"Table: {output}")
     return status
 

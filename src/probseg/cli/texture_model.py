@@ -42,7 +42,7 @@ def _validate_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _validate(cases: Path, output: Path, **options: Any) -> None:
     print_table(cohort.validate(cases, output, **options).summary)
-    emit(f"Scores: {output / 'validation.csv'}\nReport: {output / 'report.html'}")
+    emit(f"Scores: {output.absolute() / 'validation.csv'}\nReport: {output.absolute() / 'report.html'}")
 
 
 TRAIN = Command(_train, _train_arguments, (TrainOptions,), "cases")

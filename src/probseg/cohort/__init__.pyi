@@ -3,9 +3,10 @@ from .demonstration import demo as demo
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .fusing import fuse as fuse
-from .running import Run as Run
+from .fusing import fuse_cases as fuse_cases
 from .running import run as run
 from .saving import save as save
+from .summary import Run as Run
 from .tabulation import texture_table as texture_table
 from .validation import Validation as Validation
 from .validation import validate as validate

@@ -10,6 +10,8 @@ from probseg import io, walker
 from probseg.cohort.remeasuring import remeasured
 from probseg.errors import InputError
 from probseg.segmentation import Segmentation
+from probseg.segmentation.posteriors import put_sparsely, slab_ranges, sparse_zeros
+from probseg.segmentation.result import BACKGROUND
 from probseg.space import Image, LabelMap, align
 from probseg.walker.correction import EDITED
 
@@ -50,10 +52,10 @@ def with_image(result: Segmentation, image: io.Source | None) -> Segmentation:
 
 def _overwritten(maps: Image, channels: tuple[str, ...], where: Any, labels: LabelMap) -> Image:
     """A copy of `maps`, with `channels`, in which each voxel of `where` belongs wholly to its label's class."""
-    data = np.empty_like(maps.data, np.float32, shape=(*maps.grid.shape, len(channels)))
-    data[..., : len(maps.channels)] = maps.data
-    data[..., len(maps.channels) :] = 0
-    value_of = {"background": 0} | {name: value for value, name in labels.names.items()}
+    data = sparse_zeros((*maps.grid.shape, len(channels)))
+    for part in slab_ranges(maps.grid):
+        put_sparsely(data[..., part, : len(maps.channels)], maps.data[..., part, :])
+    value_of = {BACKGROUND: 0} | {name: value for value, name in labels.names.items()}
     data[where] = labels.data[where][:, None] == [value_of.get(name, -1) for name in channels]
     return Image(data, maps.grid, channels)
 

@@ -22,7 +22,7 @@ def _skin(result: Segmentation) -> Segmentation:
 
 
 def _lesions(result: Segmentation, classes: Iterable[str]) -> Segmentation:
-    from probseg.texture.model.lesions import lesion_table
+    from probseg.texture.model.measuring import lesion_table
 
     table = lesion_table(result.labels, result.probabilities, classes)
     return replace(result, measurements={"lesions": len(table)}, tables={"lesions": table} if table else {})

@@ -1,7 +1,6 @@
 """`run`: one method over one case or many, into one folder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,30 +13,16 @@ from probseg.cohort.case_files import existing, gather_files, reason_for
 from probseg.cohort.inputs import CaseSource, Inputs, find_cases
 from probseg.cohort.methods import METHODS, Method
 from probseg.cohort.options import ClusterOptions, OutputOptions, SelectionOptions
-from probseg.cohort.summary import SUMMARIES, check_summaries, row_of, summarise_folder, way_of
-from probseg.cohort.task import Job, OccupiedError, Task, attempt, load_model, perform, plan, record_failure
+from probseg.cohort.summary import SUMMARIES, Run, check_summaries, summarise_folder, way_of
+from probseg.cohort.task import Job, OccupiedError, Task, attempt, load_model, perform, plan
 from probseg.errors import InputError, warn
 from probseg.io import FilePath, check_output, reading_options
 from probseg.io.paths import format_of
-from probseg.io.records import all_records, digest_of
+from probseg.io.records import all_records, digest_of, record_failure
 from probseg.io.results import writing_to
 from probseg.version import __version__
 
 BIDS_SUFFIXES = {"t1": "T1w", "t2": "T2w", "pd": "PDw"}
-
-
-@dataclass(frozen=True)
-class Run:
-    """The rows of `summary.csv` for this run's cases, their flags' messages by id, and how many were done before."""
-
-    rows: Sequence[Mapping[str, Any]]
-    flags: Mapping[str, Sequence[str]]
-    kept: int
-    report: Path
-
-    @property
-    def failed(self) -> list[Mapping[str, Any]]:
-        return [row for row in self.rows if row["status"] != "ok"]
 
 
 def _shipped_models(method: Method) -> list[Path]:
@@ -154,6 +139,4 @@ def run(
     stored = summarise_folder(folder)
     if len({way_of(record) for record in stored.values() if record["status"] == "ok"}) > 1:
         warn("The folder now mixes results of different options, models or versions; methods.txt lists them.")
-    records = [stored[case.id] for case in inputs.cases]
-    flags = {record["id"]: [flag["message"] for flag in record.get("flags", ())] for record in records}
-    return Run([row_of(record) for record in records], flags, kept, folder / "report.html")
+    return Run.of([stored[case.id] for case in inputs.cases], folder, kept)

@@ -3,19 +3,20 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from probseg.cohort import bids
 from probseg.cohort.methods import METHODS
 from probseg.errors import InputError
 from probseg.io import write_table
 from probseg.io.records import Record, all_records, is_finished, labels_changed, record_path, write_text
-from probseg.io.results import writing_to
-from probseg.io.stored import load_result
+from probseg.io.results import in_the_way, writing_to
+from probseg.io.stored import open_result
 from probseg.report import cohort_page
+from probseg.segmentation.result import volumes_of
 
 SUMMARIES = ("summary.csv", "report.html", "methods.txt")
 UNFINISHED = "Its files are incomplete; run it again (if it was edited, move its labels away first)."
@@ -27,16 +28,32 @@ REPAINTED = {
 }
 
 
+@dataclass(frozen=True)
+class Run:
+    """The rows of `summary.csv` for this run's cases, their flags' messages by id, and how many were done before."""
+
+    rows: Sequence[Mapping[str, Any]]
+    flags: Mapping[str, Sequence[str]]
+    kept: int
+    report: Path
+
+    @classmethod
+    def of(cls, records: Sequence[Record], folder: Path, kept: int = 0) -> Self:
+        flags = {record["id"]: [flag["message"] for flag in record.get("flags", ())] for record in records}
+        return cls([row_of(record) for record in records], flags, kept, folder / "report.html")
+
+    @property
+    def failed(self) -> list[Mapping[str, Any]]:
+        return [row for row in self.rows if row["status"] != "ok"]
+
+
 def check_summaries(folder: Path, overwrite: bool) -> None:
     """Refuse a folder in which the summaries would replace files that probseg did not write."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give a folder for the results.")
     for name in SUMMARIES:
         if not overwrite and (folder / name).exists() and not (folder / "records").is_dir():
-            raise InputError(
-                f"{folder / name} exists and is not part of an earlier result; "
-                "choose another output folder, or allow it with --overwrite."
-            )
+            raise in_the_way(folder / name)
 
 
 def page_name(case: str) -> str:
@@ -107,7 +124,7 @@ def _as_on_disk(folder: Path, record: Record) -> Record:
     try:
         if not labels_changed(folder, record):
             return record
-        volumes = replace(load_result(record_path(folder, record["id"])), fractions=None).volumes
+        volumes = volumes_of(open_result(record_path(folder, record["id"]))[0])
     except InputError:
         return record | {"status": "unfinished", "reason": UNREADABLE}
     changes = {"flags": [*record["flags"], REPAINTED], "provenance": record["provenance"] | {"edited": True}}

@@ -17,7 +17,7 @@ from probseg.cohort.options import OutputOptions
 from probseg.cohort.saving import store, was_edited
 from probseg.errors import InputError, collect_warnings
 from probseg.io import load_result, protecting, reading
-from probseg.io.records import failure_path, is_finished, read_record, record_path, write_record
+from probseg.io.records import failure_path, is_finished, read_record, record_failure, record_path
 from probseg.io.results import stage_of
 from probseg.segmentation import Flag
 from probseg.version import __version__
@@ -124,10 +124,6 @@ def perform(task: Task) -> None:
             store(
                 replace(result, flags=(*flags, *result.flags)), job.folder, task.case, task.place, job.output, task.run
             )
-
-
-def record_failure(folder: Path, case: str, reason: str) -> None:
-    write_record(failure_path(folder, case), {"id": case, "status": "failed", "reason": reason, "files": []})
 
 
 def attempt(task: Task) -> None:

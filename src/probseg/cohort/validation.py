@@ -11,10 +11,11 @@ import numpy as np
 from probseg import metrics, progress, texture
 from probseg.cluster import distribute
 from probseg.cohort.saving import save_case
-from probseg.cohort.summary import summarise_folder
+from probseg.cohort.summary import SUMMARIES, check_summaries, summarise_folder
 from probseg.errors import InputError, warn
-from probseg.io import Case, FilePath, class_names, read_cases, write_table
+from probseg.io import Case, FilePath, check_output, class_names, read_cases, write_table
 from probseg.io.cases import Names
+from probseg.io.results import in_the_way
 from probseg.segmentation import Segmentation
 from probseg.space import LabelMap
 from probseg.texture.model.options import PredictOptions, TrainOptions, ValidateOptions
@@ -22,6 +23,7 @@ from probseg.texture.model.survey import load_case, naming
 
 Row = dict[str, Any]
 SCORES = ("dice", "hd95_mm", "calibration_error")
+TABLES = ("validation.csv", "validation_summary.csv")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,16 @@ def _summarise(rows: Sequence[Row]) -> list[Row]:
     return list(summary.values())
 
 
+def _check_folder(folder: Path, cases: Sequence[Case], overwrite: bool) -> None:
+    """Before any training. A lone `validation.csv` is someone else's, most likely a list of cases."""
+    check_summaries(folder, overwrite)
+    for name in (*TABLES, *SUMMARIES):
+        check_output(folder / name, {case.table for case in cases if case.table})
+    found = [folder / name for name in TABLES if (folder / name).exists()]
+    if found and not overwrite and not (len(found) == len(TABLES) and (folder / "records").is_dir()):
+        raise in_the_way(found[0])
+
+
 def validate(
     cases: FilePath | Iterable[Case], output: FilePath | None = None, *, names: Names = None, **options: Any
 ) -> Validation:
@@ -108,6 +120,8 @@ def validate(
     settings, listed = ValidateOptions.parse(options), read_cases(cases)
     folds = make_folds(listed, settings.folds, settings.seed)
     folder = None if output is None else Path(output).expanduser().absolute()
+    if folder:
+        _check_folder(folder, listed, settings.overwrite)
     rows = []
     run = partial(_run_fold, listed, class_names(listed, names), settings, folder)
     for number, scored in enumerate(distribute(run, folds), 1):
@@ -122,6 +136,6 @@ def validate(
     validation = Validation(rows, _summarise(rows))
     if folder:
         summarise_folder(folder)
-        write_table(validation.rows, folder / "validation.csv")
-        write_table(validation.summary, folder / "validation_summary.csv")
+        for name, table in zip(TABLES, (validation.rows, validation.summary), strict=True):
+            write_table(table, folder / name)
     return validation

@@ -36,6 +36,14 @@ def write_record(path: Path, record: Mapping[str, Any]) -> None:
     write_json(path, {"format": FORMAT, **record})
 
 
+def failed_record(case: str, reason: str) -> Record:
+    return {"id": case, "status": "failed", "reason": reason, "files": []}
+
+
+def record_failure(folder: Path, case: str, reason: str) -> None:
+    write_record(failure_path(folder, case), failed_record(case, reason))
+
+
 def read_record(path: Path) -> Record | None:
     """The record, or None if there is none."""
     if not path.is_file():
@@ -61,12 +69,7 @@ def _records_in(folder: Path) -> Iterator[Record]:
             if not path.name.startswith((".partial-", "._")) and (record := read_record(path)):
                 yield {key: value for key, value in record.items() if key not in ("histogram", "tables")}
         except InputError as error:
-            yield {
-                "id": path.stem,
-                "status": "failed",
-                "reason": str(error).replace(str(path), "Its record"),
-                "files": [],
-            }
+            yield failed_record(path.stem, str(error).replace(str(path), "Its record"))
 
 
 def is_finished(folder: Path, record: Record | None) -> bool:

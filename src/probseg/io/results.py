@@ -19,6 +19,7 @@ from probseg.io.records import Record, digest_of, failure_path, read_record, rec
 from probseg.io.tables import write_table
 from probseg.parallel import map_threads
 from probseg.segmentation import Segmentation
+from probseg.segmentation.result import BACKGROUND
 from probseg.space import Grid, Image, LabelMap
 
 Content = Image | LabelMap | Sequence[Mapping[str, Any]] | bytes
@@ -75,7 +76,7 @@ def _photograph_files(files: _Files, result: Segmentation, case: str) -> dict[st
     """One class against background is ISIC's mask of 0 and 255, and one 8-bit probability; else values are kept."""
     labels, grid, names = result.labels, result.grid, _file_names(result.probabilities.channels)
     classes = [value for value in labels.names if value != 0]
-    binary = len(classes) == 1 and set(names) == {"background", labels.names[classes[0]]}
+    binary = len(classes) == 1 and set(names) == {BACKGROUND, labels.names[classes[0]]}
     if binary:
         labels = LabelMap((labels.data != 0).view(np.uint8) * np.uint8(255), grid)
     probabilities = {
@@ -84,7 +85,7 @@ def _photograph_files(files: _Files, result: Segmentation, case: str) -> dict[st
             Image(_quantised(result.probabilities.channel(name), np.uint8 if binary else np.uint16), grid),
         )
         for name, safe in names.items()
-        if not (binary and name == "background")
+        if not (binary and name == BACKGROUND)
     }
     mask = f"masks/{case}_segmentation.{'png' if binary or max(classes, default=0) < 2**16 else 'tif'}"
     layout = {"labels": files.add(mask, labels), "probabilities": probabilities, "fractions": None, "binary": binary}
@@ -136,6 +137,12 @@ def _write(content: Content, path: Path) -> None:
         write_table(content, path)
 
 
+def in_the_way(path: Path, whole: str = "an earlier result") -> InputError:
+    return InputError(
+        f"{path} exists and is not part of {whole}; choose another output folder, or allow it with --overwrite."
+    )
+
+
 def _check_places(folder: Path, names: Iterable[str], earlier: Record | None, overwrite: bool, grid: Grid) -> None:
     own = set(earlier["files"] if earlier else ())
     reopened = {(folder / name).resolve() for name in own}  # a result that was loaded may be saved in its place
@@ -143,10 +150,7 @@ def _check_places(folder: Path, names: Iterable[str], earlier: Record | None, ov
     for name in own | set(names):
         check_output(folder / name, inputs)
         if not overwrite and name not in own and (folder / name).exists():
-            raise InputError(
-                f"{folder / name} exists and is not part of this case's earlier result; "
-                "choose another output folder, or allow it with --overwrite."
-            )
+            raise in_the_way(folder / name, "this case's earlier result")
 
 
 @contextmanager

@@ -1,36 +1,23 @@
-"""Reading results back: probseg's own, whole, and other methods' by their BIDS-style file names."""
+"""Finding results and reading them back: probseg's own by their records, and other methods' by their file names."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from probseg.errors import InputError
-from probseg.io.cases import read_names
+from probseg.io.class_maps import case_of_file, maps_beside, maps_by_case, open_foreign, read_maps, stack
 from probseg.io.guards import refusing
 from probseg.io.labels import load_labels
-from probseg.io.paths import FilePath, case_name, is_image
+from probseg.io.paths import FilePath
 from probseg.io.records import Record, all_records, read_record, record_path
 from probseg.io.sources import load
 from probseg.segmentation import Convergence, Flag, Histogram, Segmentation
-from probseg.space import Grid, Image, LabelMap, align
-
-T = TypeVar("T")
-
-_CLASS_MAP = re.compile(r"(?:(?P<case>.+?)_)?label-(?P<name>.+)_probseg")
-_OWN_ENDING = re.compile(r"_(dseg|segmentation|label-.+_(probseg|posterior))$")
-
-
-def _class_maps(folder: Path) -> dict[str, dict[str, Path]]:
-    """Files named `<case>_label-<NAME>_probseg`, by case and name."""
-    found: dict[str, dict[str, Path]] = {}
-    for path in sorted(filter(is_image, folder.glob("*_probseg.*"))):
-        if parts := _CLASS_MAP.fullmatch(case_name(path)):
-            found.setdefault(parts["case"] or "case", {})[parts["name"]] = path
-    return found
+from probseg.segmentation.posteriors import Posteriors
+from probseg.space import Image, LabelMap
 
 
 def find_results(folder: Path) -> dict[str, Path]:
@@ -38,7 +25,7 @@ def find_results(folder: Path) -> dict[str, Path]:
     records = all_records(folder)
     if records:
         return {case: record_path(folder, case) for case, record in records.items() if record["status"] == "ok"}
-    return {case: next(iter(maps.values())) for case, maps in _class_maps(folder).items()}
+    return {case: next(iter(maps.values())) for case, maps in maps_by_case(folder).items()}
 
 
 def record_of(path: Path) -> tuple[Path, Record] | None:
@@ -48,7 +35,7 @@ def record_of(path: Path) -> tuple[Path, Record] | None:
         record = read_record(path)
         return (path.parents[1], record) if record else None
     for folder in path.parents[:4]:  # as deep as sub-X/ses-Y/anat
-        record = read_record(record_path(folder, _OWN_ENDING.sub("", case_name(path))))
+        record = read_record(record_path(folder, case_of_file(path)))
         if record and path.relative_to(folder).as_posix() in record["files"]:
             return folder, record
     return None
@@ -79,44 +66,48 @@ def result_files(path: Path) -> list[Path]:
     if found := record_of(path):
         folder, record = found
         return [folder / name for name in record["files"] if not name.startswith("reports/")]
-    return list(_siblings(path).values())
+    return list(maps_beside(path).values())
 
 
-def load_result(source: FilePath, case: str | None = None) -> Segmentation:
-    """A stored result, from its folder, its labels or one of its class maps. It does not hold the input image."""
-    return _opened(result_path(source, case), _own, _foreign)
-
-
-def load_result_labels(path: Path) -> LabelMap:
-    """The named labels of a stored result, without reading its probabilities."""
-    return _opened(path, _own_labels, lambda foreign: _foreign(foreign).labels)
-
-
-def _opened(path: Path, own: Callable[[Path, Record], T], foreign: Callable[[Path], T]) -> T:
+def open_result(path: Path) -> tuple[LabelMap, Posteriors]:
+    """A stored result's named labels, and its posteriors, which stay on disk until they are read."""
     if not (found := record_of(path)):
-        return foreign(path)
+        return open_foreign(path)
     folder, record = found
     if record["status"] != "ok":
         raise InputError(f"The result for {record['id']} in {folder} is unfinished; run the case again.")
     with refusing(record_path(folder, record["id"]), "a probseg record"):
-        return own(folder, record)
+        layout, labels = record["layout"], _own_labels(folder, record)
+        return labels, Posteriors(
+            labels.grid,
+            labels.names,
+            tuple(record["classes"]),
+            partial(read_maps, _in(folder, layout["probabilities"])),
+            prior=load(folder / layout["prior"]) if "prior" in layout else record["prior"],
+            flags=tuple(Flag(**flag) for flag in record["flags"]),
+            provenance=record["provenance"],
+        )
+
+
+def load_result(source: FilePath, case: str | None = None) -> Segmentation:
+    """A stored result, from its folder, its labels or one of its class maps. It does not hold the input image."""
+    path = result_path(source, case)
+    labels, stored = open_result(path)
+    probabilities = stack(stored.read(stored.classes, labels.grid), stored.classes, labels.grid)
+    result = Segmentation(labels, probabilities, prior=stored.prior, flags=stored.flags, provenance=stored.provenance)
+    if not (found := record_of(path)):
+        return result
+    folder, record = found
+    with refusing(record_path(folder, record["id"]), "a probseg record"):
+        return _with_the_rest(result, folder, record)
+
+
+def _in(folder: Path, files: Mapping[str, str]) -> dict[str, Path]:
+    return {name: folder / file for name, file in files.items()}
 
 
 def _names(stored: Mapping[str, str]) -> dict[int, str]:
     return {int(value): name for value, name in stored.items()}
-
-
-def _stack(files: Mapping[str, Path], grid: Grid, scale: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Image:
-    data = np.zeros((*grid.shape, len(files)), "f4", order="F")
-    for index, (name, path) in enumerate(files.items()):
-        values = scale(align(load(path), grid, f"map of {name}").data)
-        np.copyto(data[..., index], values, where=values != 0)  # pages of zeros that are never written take no memory
-    return Image(data, grid, tuple(files))
-
-
-def _fraction_of_range(values: np.ndarray) -> np.ndarray:
-    """Pictures store a probability of 1 as their type's largest number."""
-    return values / np.float32(np.iinfo(values.dtype).max) if values.dtype.kind == "u" else values
 
 
 def _own_labels(folder: Path, record: Record) -> LabelMap:
@@ -129,61 +120,22 @@ def _own_labels(folder: Path, record: Record) -> LabelMap:
     return replace(labels, data=(labels.data != 0) * np.array(value, np.min_scalar_type(value)))
 
 
-def _own(folder: Path, record: Record) -> Segmentation:
-    layout, labels = record["layout"], _own_labels(folder, record)
-    grid = labels.grid
-
-    def stack(files: Mapping[str, str]) -> Image:
-        return _stack({name: folder / file for name, file in files.items()}, grid, _fraction_of_range)
+def _with_the_rest(result: Segmentation, folder: Path, record: Record) -> Segmentation:
+    layout, grid = record["layout"], result.grid
+    shares = _in(folder, layout["fractions"] or {})
 
     def further(entry: Mapping[str, Any]) -> Image | LabelMap:
         path = folder / entry["file"]
         found: Any = replace(load_labels(path), names=_names(entry["names"])) if entry["labels"] else load(path)
         return replace(found, grid=grid) if "affine" in layout and found.grid.shape == grid.shape else found
 
-    probabilities = stack(layout["probabilities"])
-    if layout.get("binary"):
-        share = probabilities.data[..., 0]
-        both = [1 - share if name == "background" else share for name in record["classes"]]
-        probabilities = Image(np.stack(both, -1), grid, tuple(record["classes"]))
-    return Segmentation(
-        labels,
-        probabilities,
-        fractions=layout["fractions"] and stack(layout["fractions"]),
-        prior=load(folder / layout["prior"]) if "prior" in layout else record["prior"],
+    return replace(
+        result,
+        fractions=stack(read_maps(shares, list(shares), grid), list(shares), grid) if shares else None,
         maps={key: further(entry) for key, entry in layout["maps"].items()},
         measurements=record["measurements"],
         tables=record["tables"],
         confidence=record["confidence"],
         histogram=record["histogram"] and Histogram(**record["histogram"]),
         convergence=Convergence(**{**record["convergence"], "trace": tuple(record["convergence"]["trace"])}),
-        flags=tuple(Flag(**flag) for flag in record["flags"]),
-        provenance=record["provenance"],
     )
-
-
-def _siblings(path: Path) -> dict[str, Path]:
-    case = _OWN_ENDING.sub("", case_name(path))
-    for name, maps in _class_maps(path.parent).items():
-        if path in maps.values() or name == case:
-            return maps
-    raise InputError(f"{path} has no class maps beside it; name them <case>_label-<NAME>_probseg.nii.gz.")
-
-
-def _foreign(path: Path) -> Segmentation:
-    """Another method's class maps. What they leave of 1 is background."""
-    files = _siblings(path)
-    first = next(iter(files.values()))
-    maps = _stack(files, load(first).grid, _fraction_of_range if first.suffix == ".png" else np.asarray)
-    total = maps.data.sum(-1, keepdims=True)
-    if not (maps.data.min() >= -1e-3 and total.max() <= 1.02):
-        raise InputError(f"The class maps beside {path} are not probabilities; scale them to sum to at most 1.")
-    if "background" not in files and total.min() < 0.98:
-        maps = Image(np.concatenate([np.maximum(1 - total, 0), maps.data], -1), maps.grid, ("background", *files))
-    table = first.with_name(f"{_OWN_ENDING.sub('', case_name(first))}_dseg.tsv")
-    known = {name: value for value, name in read_names(table).items()} if table.is_file() else {}
-    if not known.keys() >= files.keys() - {"background"}:
-        known = {name: value for value, name in enumerate((name for name in files if name != "background"), 1)}
-    values = np.array([known.get(name, 0) for name in maps.channels])
-    decided = values.astype(np.min_scalar_type(values.max()))[maps.data.argmax(-1)]
-    return Segmentation(LabelMap(decided, maps.grid, dict(zip(values.tolist(), maps.channels, strict=True))), maps)

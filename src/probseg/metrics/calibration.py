@@ -1,5 +1,7 @@
 """Whether probabilities mean what they say."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 BINS = 10
@@ -12,7 +14,15 @@ def calibration_error(probability: np.ndarray, truth: np.ndarray) -> float:
     Only voxels that belong to the class, or are given at least 1% for it, count; otherwise any score would fall
     to 0 with enough background.
     """
-    counted = truth | (probability >= IN_PLAY)
-    claimed = probability[counted].astype(float)
-    gaps = np.bincount(np.minimum(claimed * BINS, BINS - 1).astype(int), claimed - truth[counted], BINS)
-    return float(np.abs(gaps).sum() / max(claimed.size, 1))
+    return calibration_error_of_parts([(probability, truth)])
+
+
+def calibration_error_of_parts(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
+    """`calibration_error` of an image that comes in parts."""
+    gaps, count = np.zeros(BINS), 0
+    for probability, truth in parts:
+        counted = truth | (probability >= IN_PLAY)
+        claimed = probability[counted].astype(float)
+        gaps += np.bincount((claimed * BINS).clip(0, BINS - 1).astype(int), claimed - truth[counted], BINS)
+        count += claimed.size
+    return float(np.abs(gaps).sum() / max(count, 1))

@@ -5,21 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from probseg.metrics.calibration import calibration_error
+from probseg.metrics.calibration import calibration_error_of_parts
 from probseg.metrics.classes import pair_classes
 from probseg.metrics.overlap import overlap
 from probseg.metrics.surface import surface_scores
 from probseg.segmentation import Segmentation
-from probseg.space import LabelMap, align
+from probseg.segmentation.posteriors import Posteriors, slab_ranges
+from probseg.space import Grid, LabelMap, align, bounding_box
 
 RESAMPLES = 2000
 
 
 def _any_of(data: np.ndarray, values: Sequence[int], within: np.ndarray | None) -> np.ndarray:
-    chosen = np.zeros_like(data, bool)
-    for value in values:
+    chosen = data == values[0] if values else np.zeros_like(data, bool)
+    for value in values[1:]:
         chosen |= data == value
-    return chosen if within is None else chosen & within
+    return chosen if within is None else np.logical_and(chosen, within, out=chosen)
+
+
+def _box_round(*masks: np.ndarray) -> tuple[slice, ...]:
+    boxes = [bounding_box(mask) for mask in masks if mask.any()] or [(slice(0, 1),) * masks[0].ndim]
+    return tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in zip(*boxes, strict=True))
+
+
+def _calibration(posteriors: Posteriors, name: str, grid: Grid, truth: np.ndarray, within: np.ndarray | None) -> float:
+    """The slabs are turned so that their voxels are picked in the order of memory."""
+    return calibration_error_of_parts(
+        ((values if within is None else values * within[..., part]).T, truth[..., part].T)
+        for part, (values,) in zip(slab_ranges(grid), posteriors.read([name], grid), strict=True)
+    )
 
 
 def score(
@@ -28,22 +42,28 @@ def score(
     distances: bool = True,
     tolerance: float = 1.0,
     within: np.ndarray | None = None,
+    posteriors: Posteriors | None = None,
 ) -> list[dict[str, Any]]:
     """A row of scores per class, counting only the voxels `within` a mask if one is given.
 
-    `tolerance` is that of surface Dice, in the grid's unit. A `Segmentation` is also scored for calibration.
+    `tolerance` is that of surface Dice, in the grid's unit. A `Segmentation` is also scored for calibration, and so
+    are labels that come with their `posteriors`.
     """
-    labels = prediction.labels if isinstance(prediction, Segmentation) else prediction
+    labels, posteriors = (
+        (prediction.labels, Posteriors.of(prediction))
+        if isinstance(prediction, Segmentation)
+        else (prediction, posteriors)
+    )
     truth = align(truth, labels.grid, "truth")
     rows = []
     for pair in pair_classes(labels, truth):
         found, wanted = _any_of(labels.data, pair.found, within), _any_of(truth.data, pair.truth, within)
-        row: dict[str, Any] = {"class": pair.name, **overlap(found, wanted)}
+        box = _box_round(found, wanted)
+        row: dict[str, Any] = {"class": pair.name, **overlap(found[box], wanted[box])}
         if distances:
-            row |= surface_scores(found, wanted, labels.grid, tolerance)
-        if isinstance(prediction, Segmentation) and pair.name in prediction.probabilities.channels:
-            probability = prediction.probabilities.channel(pair.name)
-            row["calibration_error"] = calibration_error(probability * (1 if within is None else within), wanted)
+            row |= surface_scores(found[box], wanted[box], labels.grid, tolerance)
+        if posteriors and pair.name in posteriors.classes:
+            row["calibration_error"] = _calibration(posteriors, pair.name, labels.grid, wanted, within)
         rows.append(row)
     return rows
 

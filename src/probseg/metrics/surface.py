@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from probseg.space import Grid, bounding_box
+from probseg.parallel import thread_count
+from probseg.space import Grid
 
 
 def _border(mask: np.ndarray) -> np.ndarray:
@@ -23,21 +24,21 @@ def _distances(source: np.ndarray, target: np.ndarray, axes: np.ndarray) -> np.n
     def points(mask: np.ndarray) -> np.ndarray:
         return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape)) @ axes.T
 
-    apart, _ = KDTree(points(target), balanced_tree=False, compact_nodes=False).query(points(source & ~target))
+    tree = KDTree(points(target), leafsize=48, balanced_tree=False, compact_nodes=False)
+    apart, _ = tree.query(points(source & ~target), workers=thread_count())
     return np.concatenate([apart, np.zeros(np.count_nonzero(source & target))])
 
 
 def surface_scores(found: np.ndarray, truth: np.ndarray, grid: Grid, tolerance: float) -> dict[str, float]:
     """HD95, mean surface distance and surface Dice, over the border voxels of both masks pooled.
 
-    Two empty masks are 0 apart. If one is empty, the distance is the image's diagonal, the worst possible, so that
-    a miss counts against a cohort's mean rather than dropping out of it.
+    The masks may be cut from `grid`. Two empty ones are 0 apart. If one is empty, the distance is the grid's
+    diagonal, the worst possible, so that a miss counts against a cohort's mean rather than dropping out of it.
     """
     axes = grid.affine[:3, : grid.ndim]
     present = [bool(found.any()), bool(truth.any())]
     if all(present):
-        box = bounding_box(found | truth)
-        first, second = _border(found[box]), _border(truth[box])
+        first, second = _border(found), _border(truth)
         distances = np.concatenate([_distances(first, second, axes), _distances(second, first, axes)])
         within = float(np.mean(distances <= tolerance * (1 + 1e-6)))
     else:

@@ -11,6 +11,9 @@ from probseg.options import Options
 from probseg.space import Grid, Image, LabelMap, fingerprint
 from probseg.version import __version__
 
+BACKGROUND = "background"
+"""The name of the channel for label 0."""
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -77,19 +80,12 @@ class Segmentation:
     @property
     def volume_unit(self) -> str:
         """The unit of `volumes`: "ml" for a scan, "mm2" for a 2-D image with a scale, else "px"."""
-        return "px" if self.grid.unit == "px" else "ml" if self.grid.ndim == 3 else "mm2"
+        return _volume_unit(self.grid)
 
     @cached_property
     def volumes(self) -> dict[str, float]:
         """The size of each named class, from its fractions where it has them and otherwise from the labels."""
-        size = self.grid.voxel_size / (1000 if self.volume_unit == "ml" else 1)
-        volumes = {}
-        for value, name in self.labels.names.items():
-            if self.fractions is not None and name in self.fractions.channels:
-                volumes[name] = float(self.fractions.channel(name).sum(dtype=float)) * size
-            elif value != 0:
-                volumes[name] = int(np.count_nonzero(self.labels.data == value)) * size
-        return volumes
+        return volumes_of(self.labels, self.fractions)
 
     @cached_property
     def uncertainty(self) -> float:
@@ -102,6 +98,21 @@ class Segmentation:
         from probseg.report import notebook_view
 
         return notebook_view(self)
+
+
+def _volume_unit(grid: Grid) -> str:
+    return "px" if grid.unit == "px" else "ml" if grid.ndim == 3 else "mm2"
+
+
+def volumes_of(labels: LabelMap, fractions: Image | None = None) -> dict[str, float]:
+    size = labels.grid.voxel_size / (1000 if _volume_unit(labels.grid) == "ml" else 1)
+    volumes = {}
+    for value, name in labels.names.items():
+        if fractions is not None and name in fractions.channels:
+            volumes[name] = float(fractions.channel(name).sum(dtype=float)) * size
+        elif value != 0:
+            volumes[name] = int(np.count_nonzero(labels.data == value)) * size
+    return volumes
 
 
 def provenance(method: str, options: Options | None = None, **more: Any) -> dict[str, Any]:
