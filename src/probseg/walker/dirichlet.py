@@ -33,6 +33,17 @@ class Problem:
     pulls: Sequence[np.ndarray | None]
 
 
+def _complete(out: np.ndarray, solved: Sequence[int], last: int, inside: np.ndarray) -> None:
+    """Give the `last` class what the others leave of 1, and scale them down where their errors add up to more."""
+    left = out[last]
+    left += inside
+    for k in solved:
+        left -= out[k]
+    if len(solved) > 1:
+        out /= 1 - np.minimum(left, 0)
+    np.maximum(left, 0, out=left)
+
+
 def solve_walk(
     problem: Problem,
     out: np.ndarray,
@@ -56,19 +67,20 @@ def solve_walk(
     share = tolerance / max(len(solved), 1)  # the last class is 1 minus the others, and so inherits all their errors
 
     def solve_class(k: int) -> list[float]:
-        own, part, guess = seeds == k + 1, problem.pulls[k], guesses[k] if guesses else None
-        source = lattice.source(own, 0.0 if part is None else part)
-        start = lattice.on_nodes(layout.flat(1 / (len(solved) + 1) if guess is None else guess)).astype(float)
-        trace = solve(hierarchy, lattice.condense(source).astype(float), start, share)
-        np.add(lattice.expand(start, source), own, out=out[k])
+        part, guess = problem.pulls[k], guesses[k] if guesses else None
+
+        def source() -> np.ndarray:  # made twice, since the solve is when memory peaks
+            return lattice.source(seeds == k + 1, 0.0 if part is None else part)
+
+        start = np.empty(hierarchy.graph.size)
+        start[:] = 1 / (len(solved) + 1) if guess is None else lattice.on_nodes(layout.flat(guess))
+        trace = solve(hierarchy, lattice.condense(source()).astype(float), start, share)
+        np.add(lattice.expand(start, source()), seeds == k + 1, out=out[k])
         np.clip(out[k], 0, 1, out=out[k])
         return trace
 
     traces = map_threads(solve_class, solved, "Walking")
-    total = sum((out[k] for k in solved), np.zeros(layout.shape, np.float32))
-    np.maximum(problem.inside - total, 0, out=out[last])
-    if len(solved) > 1:
-        out /= np.maximum(total, 1)
+    _complete(out, solved, last, problem.inside)
     rounds = zip_longest(*traces)
     trace = tuple(sum(own[-1] if now is None else now for now, own in zip(row, traces, strict=True)) for row in rounds)
     return sigma, Convergence(all(own[-1] <= share for own in traces), trace, MEASURE)

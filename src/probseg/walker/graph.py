@@ -80,12 +80,13 @@ def sweep_down(
     """One backward Gauss-Seidel sweep from zero into `x`; its residual is summed by parent into `coarse_rhs`."""
     for back in range(len(inverse)):
         i = np.uint32(len(inverse) - 1 - back)
-        total = rhs[i]
-        for edge in range(starts[i], starts[i + 1]):
-            total += weights[edge] * x[ends[edge]]
+        total, first, stop = rhs[i], starts[i], starts[i + 1]
+        for done in range(stop - first):  # the nearest neighbour last, since its value has only just been found
+            at = np.uint64(stop) - np.uint64(1) - np.uint64(done)
+            total += weights[at] * x[ends[at]]
         total *= inverse[i]
         x[i], work[i] = total, 0.0
-        for edge in range(starts[i], starts[i + 1]):
+        for edge in range(first, stop):
             work[ends[edge]] += weights[edge] * total
     for parent in range(len(coarse_rhs)):
         coarse_rhs[parent] = 0.0

@@ -34,6 +34,13 @@ class Layout:
     def strides(self) -> tuple[int, ...]:
         return tuple(math.prod(self.padded[axis + 1 :]) for axis in range(len(self.shape)))
 
+    @cached_property
+    def ways(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps to a voxel's neighbours; and how far beyond it each one's weight lies, in a flat row per axis."""
+        strides = np.array(self.strides, np.int64)
+        steps = np.concatenate([strides, -strides])
+        return steps, np.tile(np.arange(len(strides)) * self.size, 2) + np.minimum(steps, 0)
+
     @property
     def size(self) -> int:
         return math.prod(self.padded)
@@ -56,6 +63,28 @@ def _add_products(out: np.ndarray, weights: np.ndarray, values: np.ndarray) -> N
 
 
 @kernel
+def _condense(
+    weights: np.ndarray,
+    share: np.ndarray,
+    steps: np.ndarray,
+    places: np.ndarray,
+    free: np.ndarray,
+    source: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each node's own source, plus what its odd neighbours pass on of theirs."""
+    node = 0
+    for voxel in range(0, len(free), 2):
+        if free[voxel]:
+            total = source[voxel]
+            for way in range(len(steps)):
+                odd = np.uint64(voxel + steps[way])
+                total += weights[np.uint64(voxel + places[way])] * (source[odd] * share[odd])
+            out[node] = total
+            node += 1
+
+
+@kernel
 def _eliminate(
     weights: np.ndarray,
     share: np.ndarray,
@@ -67,7 +96,7 @@ def _eliminate(
     ends: np.ndarray,
     joined: np.ndarray,
 ) -> None:
-    """Join each node to those a pair of `steps` away. A step's weight lies `places` beyond the voxel that it leaves."""
+    """Join each node to those a pair of `steps` away."""
     near = np.empty(len(steps), np.float32)
     count, node = np.uint64(0), 0
     for half in range(len(nodes)):
@@ -126,11 +155,13 @@ class Lattice:
 
     def condense(self, source: np.ndarray) -> np.ndarray:
         """A source on the graph's nodes, with what the odd voxels pass on."""
-        return self.on_nodes(self._add_neighbours(source.copy(), source * self.share))
+        out = np.empty(np.count_nonzero(self.free[::2]), np.float32)
+        _condense(self.weights.ravel(), self.share, *self.layout.ways, self.free, source, out)
+        return out
 
     def expand(self, solution: np.ndarray, source: np.ndarray) -> np.ndarray:
         """The solution at every free voxel and 0 elsewhere, in the box's shape. `source` is overwritten."""
-        even = np.zeros_like(source)
+        even = np.zeros(source.shape, source.dtype)
         even[::2][self.free[::2]] = solution
         self._add_neighbours(source, even)
         _add_products(even, self.share, source)
@@ -138,9 +169,7 @@ class Lattice:
 
     def graph(self, ground: np.ndarray) -> Graph:
         """The free even voxels, given the condensed source of all classes together."""
-        strides = np.array(self.layout.strides, np.int64)
-        steps = np.concatenate([strides, -strides])
-        places = np.tile(np.arange(len(strides)) * self.layout.size, 2) + np.minimum(steps, 0)
+        steps, places = self.layout.ways
         reach = {(a, b): steps[a] + steps[b] for a, b in combinations_with_replacement(range(len(steps)), 2)}
         pairs = np.array(sorted((pair for pair in reach if reach[pair] > 0), key=reach.__getitem__), np.uint32)
         nodes = np.full(len(self.free[::2]), -1, np.int32)

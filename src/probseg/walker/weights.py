@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from probseg.parallel import map_blocks
 from probseg.walker.lattice import Layout
 
 FLOOR = 1e-10
@@ -15,19 +16,14 @@ SCALE = 0.3
 NO_EDGE = -1.0
 ORDINARY = 2.0**30
 """An image is rescaled if all its values but 0 are above this, or all below its inverse."""
+SLAB_VOXELS = 1 << 16
+"""Differences are taken in slabs that stay in the processor's cache."""
 
 
 def _distance(ahead: np.ndarray, behind: np.ndarray) -> np.ndarray:
-    """The Euclidean distance over the last axis, in a type that holds the difference of any two values."""
-    exact = np.result_type(ahead, np.float32)
-    parts = (np.subtract(ahead[..., k], behind[..., k], dtype=exact) for k in range(ahead.shape[-1]))
-    total = next(parts)
-    if ahead.shape[-1] == 1:
-        return np.abs(total, out=total)
-    total *= total
-    for part in parts:
-        total += np.square(part, out=part)
-    return np.sqrt(total, out=total)
+    """The Euclidean distance over the first axis."""
+    parts = ahead - behind
+    return np.abs(parts[0]) if len(parts) == 1 else np.sqrt(np.square(parts, out=parts).sum(0))
 
 
 def working_unit(values: np.ndarray) -> float:
@@ -49,15 +45,22 @@ def differences(
     The difference to a voxel that is NaN is infinite, so that such a voxel only takes its neighbours' average.
     """
     found = np.full((inside.ndim, layout.size), NO_EDGE, np.float32)
-    with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(values if unit == 1 else values / unit)
-    for axis, step in enumerate(spacing):
-        behind, ahead = ((*[slice(None)] * axis, part) for part in (slice(-1), slice(1, None)))
+
+    def fill(start: int, stop: int) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
-            distance = _distance(values[ahead], values[behind])
-            distance /= step
-            distance[np.isnan(distance)] = np.inf
-            np.copyto(layout.box(found[axis])[behind], distance, where=inside[ahead] & inside[behind])
+            planes = np.moveaxis(values[start : stop + 1], -1, 0)
+            planes = np.ascontiguousarray(planes if unit == 1 else planes / unit, np.result_type(values, np.float32))
+            for axis, step in enumerate(spacing):
+                own = slice(None if axis == 0 else stop - start)  # the further layer serves only the first axis
+                slab, within = planes[:, own], inside[start : stop + 1][own]
+                behind, ahead = ((*[slice(None)] * axis, part) for part in (slice(-1), slice(1, None)))
+                distance = _distance(slab[:, *ahead], slab[:, *behind])
+                distance /= step
+                distance[np.isnan(distance)] = np.inf
+                out = layout.box(found[axis])[start : stop + 1][own][behind]
+                np.copyto(out, distance, where=within[ahead] & within[behind])
+
+    map_blocks(fill, len(inside), max(4, SLAB_VOXELS // inside[0].size))
     return found
 
 
