@@ -8,8 +8,8 @@ from probseg import Grid, Image
 from probseg.space.resample import Transform, resample
 from probseg.texture.model.grids import upright
 from probseg.texture.model.intensity import Scale, outline, standardised
-from probseg.texture.model.lesions import measure
 from probseg.texture.model.matching import BLOCK, WIDTH, block_costs, match
+from probseg.texture.model.measuring import measure
 from probseg.texture.model.placement import place, tissue_shares
 from tests.texture.model.abdomens import abdomen
 

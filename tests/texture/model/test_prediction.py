@@ -8,6 +8,8 @@ from probseg import Grid, Image, InputError, texture
 from probseg.io import Case
 from probseg.metrics import dice
 from probseg.space import align
+from probseg.space.resample import resample
+from probseg.texture.model.upsampling import on_scan
 from tests.texture.model.abdomens import (
     ORGANS,
     QUICK,
@@ -25,7 +27,7 @@ def test_finds_organs_and_tumours_in_a_new_patient():
     result, scores = held_out(), overlaps(held_out(), abdomen(7)[1])
     assert min(scores[name] for name in ORGANS) > 0.9
     assert scores["tumour"] > 0.75
-    assert not result.flags
+    assert codes(result) == {"few_training_cases"}
     probabilities = result.probabilities.data
     np.testing.assert_allclose(probabilities.sum(-1), 1, atol=1e-4)
     np.testing.assert_array_equal(probabilities.argmax(-1), result.labels.data)
@@ -108,6 +110,28 @@ def test_a_tumour_is_found_within_a_mask_in_another_phase():
 def test_a_healthy_liver_has_no_lesion():
     case = liver_case(7, tumours=0)
     assert texture.predict(case.image, tumour_model(), case.mask).measurements["lesions"] == 0
+
+
+def test_lesions_are_flagged_until_the_model_has_seen_three_cases():
+    case, healthy = liver_case(7), liver_case(7, tumours=0)
+    assert codes(texture.predict(case.image, tumour_model(), case.mask)) == {"few_training_cases"}
+    assert not texture.predict(healthy.image, tumour_model(), healthy.mask).flags
+    wiser = texture.train([liver_case(seed) for seed in range(3)], features=["contrast"])
+    result = texture.predict(case.image, wiser, case.mask)
+    assert result.measurements["lesions"] and not result.flags
+
+
+@pytest.mark.parametrize("first", [0, 4])
+def test_the_likeliest_interpolated_class_wins_inside_the_mask(first):
+    rng, names = np.random.default_rng(0), {first: "host", 7: "seven", 300: "many"}
+    coarse, fine = Grid.regular((9, 8, 7), 3.0), Grid.regular((25, 22, 19), 1.0)
+    shares = 0.01 + 0.97 * rng.dirichlet([0.5] * 3, coarse.shape).astype(np.float32)
+    shares[:4] = 1, 0, 0
+    beliefs, mask = Image(shares, coarse, tuple(names.values())), rng.random(fine.shape) < 0.8
+    labels, probabilities = on_scan(beliefs, fine, mask, names)
+    expected = np.where(mask[..., None], resample(beliefs, fine).data, (first == 0, 0, 0))
+    np.testing.assert_allclose(probabilities.data, expected, atol=1e-5)
+    np.testing.assert_array_equal(labels.data, np.array(list(names))[expected.argmax(-1)] * mask)
 
 
 def test_another_methods_probabilities_are_merged():

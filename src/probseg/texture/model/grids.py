@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 
 from probseg.errors import InputError
-from probseg.space import Grid, Image, LabelMap
-from probseg.space.resample import resample, smooth
+from probseg.space import Grid, LabelMap
+from probseg.space.resample import resample
 
 MAX_VOXELS = 25_000_000
 
@@ -32,28 +32,12 @@ def upright(grid: Grid, spacing: float) -> Grid:
     return Grid(tuple(shape.astype(int)), affine)
 
 
-def blocks_of(grid: Grid, start: np.ndarray | float, shape: np.ndarray, step: np.ndarray | int = 1) -> Grid:
-    """The grid of `shape` whose first voxel is at the index `start` of `grid`, and whose next are `step` apart."""
-    to_parent = np.diag([*np.broadcast_to(step, 3), 1.0])
-    to_parent[:3, 3] = start
-    return Grid(tuple(shape), grid.affine @ to_parent)
-
-
 def covering(grid: Grid, points: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The box of `grid` that holds `points` (rows of four) with `margin` voxels to spare. It is never empty."""
     indices = (points @ np.linalg.inv(grid.affine).T)[:, :3]
     start = np.clip(np.ceil(indices.min(0) - 1e-3) - margin, 0, np.subtract(grid.shape, 1))
     stop = np.clip(np.floor(indices.max(0) + 1e-3) + 1 + margin, start + 1, grid.shape)
     return tuple(map(slice, start.astype(int), stop.astype(int)))
-
-
-def as_image(values: np.ndarray, grid: Grid) -> Image:
-    """`values` on `grid`, with numbered channels if they have a further axis."""
-    return Image(values, grid, tuple(map(str, range(values.shape[3]))) if values.ndim == 4 else ())
-
-
-def blurred(values: np.ndarray, grid: Grid, sigma: float) -> np.ndarray:
-    return smooth(as_image(values, grid), sigma).data
 
 
 def mask_on(mask: np.ndarray | None, source: Grid, grid: Grid) -> np.ndarray:

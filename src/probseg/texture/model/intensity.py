@@ -9,7 +9,7 @@ from probseg.errors import InputError
 from probseg.io import load
 from probseg.space import Grid, Image
 from probseg.space.resample import resample
-from probseg.texture.model.grids import blocks_of, corners, covering, upright
+from probseg.texture.model.grids import corners, covering, upright
 
 OUTLINE_SPACING = 4.0
 SOFT_TISSUE = (-150.0, 250.0)
@@ -79,7 +79,7 @@ def _on_grid(image: Image, scale: Scale, grid: Grid, window: tuple[float, float]
     box, (gain, offset) = covering(image.grid, corners(grid), 1), _line(image, scale)
     data, source = image.data[box], image.grid[box]
     factors = np.clip(grid.spacing[0] / 2 // source.spacing, 1, source.shape).astype(int)
-    merged = blocks_of(source, (factors - 1) / 2, source.shape // factors, factors)
+    merged = source.stepped((factors - 1) / 2, source.shape // factors, factors)
     total = np.zeros(merged.shape, np.float32, order="F" if abs(data.strides[0]) < abs(data.strides[2]) else "C")
     part = np.empty_like(total)
     for start in np.ndindex(*factors):

@@ -12,13 +12,15 @@ from probseg.atlas.pyramid import gradient, pyramid
 from probseg.atlas.warp import AXES, deform
 from probseg.compiled import kernel
 from probseg.space import Grid, Image
-from probseg.space.resample import Transform, mapped_indices, resample, sample
-from probseg.texture.model.grids import blocks_of, blurred, corners, covering, upright
+from probseg.space.resample import Transform, blurred, mapped_indices, resample, sample
+from probseg.texture.model.grids import corners, covering, upright
 
 BLOCK = 4
 """Voxels along each edge of a block."""
 WIDTH = 4
 """Numbers in a voxel's descriptor."""
+LAYER = BLOCK * BLOCK * WIDTH
+"""Numbers in one layer of a block."""
 FAINT = 0.12
 """A step in an outline, per voxel, that counts as half an edge."""
 SOFTNESS = 0.02
@@ -51,25 +53,32 @@ def describe(outline: np.ndarray) -> np.ndarray:
     return np.concatenate([slopes, outline[..., None]], -1)
 
 
+@kernel
+def _column(descriptors: np.ndarray, x: int, y: int, out: np.ndarray) -> None:
+    """Copy the column of blocks at (x, y) so that a block at any height in it is one run of numbers."""
+    for across in range(BLOCK * BLOCK):
+        row = descriptors[x + across // BLOCK, y + across % BLOCK]
+        for z in range(len(row) // WIDTH):
+            for number in range(WIDTH):
+                out[np.uint64(z * LAYER + across * WIDTH + number)] = row[np.uint64(z * WIDTH + number)]
+
+
 @kernel(fastmath=True)
 def block_costs(fixed: np.ndarray, moving: np.ndarray, moves: int, out: np.ndarray) -> None:
     """The mean absolute difference of each block under each move. The descriptors are flattened into the third axis."""
-    run = BLOCK * WIDTH
+    own, other = np.empty(fixed.shape[2] * BLOCK**2, np.float32), np.empty(moving.shape[2] * BLOCK**2, np.float32)
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            for k in range(out.shape[2]):
-                for move in range(moves**3):
-                    a, b, c = move // (moves * moves), move // moves % moves, move % moves
-                    here, there = np.uint64(k * run), np.uint64(k * run + c * WIDTH)
-                    total = np.float32(0)
-                    for x in range(i * BLOCK, (i + 1) * BLOCK):
-                        for y in range(j * BLOCK, (j + 1) * BLOCK):
-                            for z in range(run):
-                                total += abs(
-                                    fixed[np.uint64(x), np.uint64(y), here + np.uint64(z)]
-                                    - moving[np.uint64(x + a), np.uint64(y + b), there + np.uint64(z)]
-                                )
-                    out[i, j, k, move] = total / BLOCK**3
+            _column(fixed, i * BLOCK, j * BLOCK, own)
+            for sideways in range(moves * moves):
+                _column(moving, i * BLOCK + sideways // moves, j * BLOCK + sideways % moves, other)
+                for k in range(out.shape[2]):
+                    for up in range(moves):
+                        here, there = np.uint64(k * BLOCK * LAYER), np.uint64((k * BLOCK + up) * LAYER)
+                        total = np.float32(0)
+                        for n in range(BLOCK * LAYER):
+                            total += abs(own[here + np.uint64(n)] - other[there + np.uint64(n)])
+                        out[i, j, k, sideways * moves + up] = total / BLOCK**3
 
 
 def shared(grid: Grid, template: Grid, transform: Transform, margin: int) -> tuple[slice, ...]:
@@ -82,14 +91,14 @@ def _costs(scan: Image, template: Image, focus: Grid, transform: Transform, stag
     grid = upright(scan.grid, stage.spacing)
     grid = grid[shared(grid, focus if stage.smoothness else template.grid, transform, 1)]
     count = -(-np.array(grid.shape) // BLOCK)
-    grid = blocks_of(grid, (grid.shape - count * BLOCK) / 2, count * BLOCK)
-    wider = blocks_of(grid, -stage.reach, count * BLOCK + 2 * stage.reach)
+    grid = grid.stepped((grid.shape - count * BLOCK) / 2, count * BLOCK)
+    wider = grid.stepped(-stage.reach, count * BLOCK + 2 * stage.reach)
     fixed = describe(resample(scan, grid, fill=None).data)
     moving = describe(resample(template, wider, transform, fill=None).data)
     moves = 2 * stage.reach + 1
     costs = np.empty((*count, moves**3), np.float32)
     block_costs(fixed.reshape(*grid.shape[:2], -1), moving.reshape(*wider.shape[:2], -1), moves, costs)
-    blocks = blocks_of(grid, (BLOCK - 1) / 2, count, BLOCK)
+    blocks = grid.stepped((BLOCK - 1) / 2, count, BLOCK)
     return blurred(costs, blocks, 0.6 * BLOCK * stage.spacing), blocks
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from probseg import progress
-from probseg.space import Grid, Image, bounding_box
+from probseg.space import Grid, Image, as_image, bounding_box
+from probseg.space.resample import blurred
 from probseg.stats import Mixture, fit_mixture, log_probability
 from probseg.stats.mrf import mean_field, neighbours
-from probseg.texture.model.grids import as_image, blurred
 from probseg.texture.model.options import PredictOptions
 from probseg.texture.model.position import NEAR, Exemplar, surroundings
 from probseg.texture.model.stored import Classifier, Model

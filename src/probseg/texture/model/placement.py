@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from probseg.space import Image
+from probseg.space import Image, as_image
 from probseg.space.resample import Transform, resample, smooth
-from probseg.texture.model.grids import as_image, upright
+from probseg.texture.model.grids import upright
 
 SPACING = 12.0
 SIZES = (0.8, 0.9, 1.0, 1.12, 1.25)

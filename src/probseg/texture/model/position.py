@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from probseg.parallel import map_threads
-from probseg.space import Grid, Image, LabelMap, bounding_box
-from probseg.space.resample import resample
-from probseg.texture.model.grids import as_image, blurred, upright
+from probseg.space import Grid, Image, LabelMap, as_image, bounding_box
+from probseg.space.resample import blurred, resample
+from probseg.texture.model.grids import upright
 from probseg.texture.model.matching import describe, match, shared
 from probseg.texture.model.placement import place, tissue_shares
 

@@ -1,7 +1,6 @@
 """`predict`: a model's classes in one scan, on the scan's own grid."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,22 +9,20 @@ import numpy as np
 from probseg import progress
 from probseg.errors import InputError
 from probseg.io import FilePath, load_mask, load_result
-from probseg.segmentation import Flag, Segmentation, provenance, training_flags
+from probseg.segmentation import Flag, Segmentation, provenance
 from probseg.segmentation.fusion import fuse_results, uncertainty_map
-from probseg.space import Grid, Image, LabelMap, bounding_box
+from probseg.space import Grid, Image, bounding_box
 from probseg.space.resample import resample
+from probseg.texture.model import checks
 from probseg.texture.model.grids import corners, covering, mask_on, upright
-from probseg.texture.model.intensity import load_scan, modality_of, outline, standardised
-from probseg.texture.model.lesions import classify, lesion_table
+from probseg.texture.model.intensity import load_scan, outline, standardised
+from probseg.texture.model.lesions import classify, extended, share_out
+from probseg.texture.model.measuring import lesion_table
 from probseg.texture.model.options import PredictOptions
 from probseg.texture.model.organs import find_organs
-from probseg.texture.model.position import DOUBTFUL, position_prior
-from probseg.texture.model.stored import Classifier, Model, load_model
-
-NEGLIGIBLE = 1e-3
-"""Smaller probabilities become 0, so that each class takes time, memory and disk space only where it is."""
-OTHER_CONTRAST = 40.0
-"""An organ whose intensity is this far from the training cases', in the model's units, is flagged."""
+from probseg.texture.model.position import position_prior
+from probseg.texture.model.stored import Model, load_model
+from probseg.texture.model.upsampling import on_scan
 
 
 class Found(NamedTuple):
@@ -36,96 +33,31 @@ class Found(NamedTuple):
     flags: list[Flag]
 
 
-def _unlike(reason: str) -> Flag:
-    return Flag("unlike_training", f"The scan is unlike the training scans: {reason}. Check the result.")
-
-
-def _contrast_flags(scan: Image, beliefs: np.ndarray, model: Model, organs: Classifier) -> list[Flag]:
-    names, odd = list(model.names.values()), []
-    for index, mixture in zip(organs.classes, organs.mixtures[1:], strict=True):
-        values, usual = scan.data[beliefs[..., index] > 0.5], mixture.weights @ mixture.means[:, 0]
-        if values.size and abs(values.mean() - usual) > OTHER_CONTRAST:
-            odd.append(f"{names[index]} averages {values.mean():.0f} instead of {usual:.0f}")
-    return [_unlike(", ".join(odd))] if odd else []
-
-
-def _split(values: np.ndarray, region: np.ndarray, classifier: Classifier, shares: np.ndarray) -> None:
-    """Give each class its share of what its hosts hold in `region`."""
-    rows = values[region]
-    rows[:, classifier.classes] = rows[:, classifier.hosts].sum(1, keepdims=True) * shares[..., 1:]
-    rows[:, classifier.hosts] *= shares[..., :1]
-    values[region] = rows
-
-
 def _find(scan: Image, inside: np.ndarray, atlas: Image | None, model: Model, options: PredictOptions) -> Found:
     """First the organs, then the other classes within their hosts."""
     beliefs = np.zeros((*scan.grid.shape, len(model.names)), np.float32)
     beliefs[..., 0] = 1
-    prior, flags = beliefs.copy(), []
+    prior, flags = beliefs.copy(), list[Flag]()
     if (organs := model.organs) and options.decision == "ml":
-        _split(beliefs, inside, organs, classify(scan, inside, organs, model.sampling, options))
+        share_out(beliefs, inside, organs, classify(scan, inside, organs, model.sampling, options))
     elif organs and atlas is not None:
         expected = resample(atlas, scan.grid).data
         expected[..., 0] = np.maximum(1 - expected[..., 1:].sum(-1), 0)
         prior[..., [0, *organs.classes]] = expected
         beliefs[..., [0, *organs.classes]] = find_organs(scan, expected, inside, organs, model, options)
-        flags += _contrast_flags(scan, beliefs, model, organs)
+        flags += checks.of_contrast(scan, beliefs, model, organs)
     for classifier in model.lesions:
         progress.step("Classifying lesions")
         if not (region := inside & (beliefs[..., classifier.hosts].sum(-1) > 0.5)).any():
             continue
         shares = classify(scan, region, classifier, model.sampling, options)
         # The shares reach past the region's border, so that no rind of host is left round a lesion that meets it.
-        rind, shares = _extended(shares, region)
-        _split(beliefs, rind, classifier, shares)
+        rind, shares = extended(shares, region)
+        share_out(beliefs, rind, classifier, shares)
         where = region if classifier.by_ring else np.ones_like(region)
-        _split(prior, where, classifier, classifier.priors(where))
-        spread = np.subtract(*np.percentile(scan.data[region], [75, 25]))
-        if classifier.centred and not 0.4 * classifier.spread <= spread <= 2.5 * classifier.spread:
-            flags.append(_unlike(f"intensities spread over {spread:.0f} instead of {classifier.spread:.0f}"))
+        share_out(prior, where, classifier, classifier.priors(where))
+        flags += checks.of_hosts(scan.data[region], classifier)
     return Found(beliefs, prior, flags)
-
-
-def _extended(rows: np.ndarray, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`region` grown by a voxel, and its rows; a new voxel copies a neighbour's."""
-    from scipy import ndimage
-
-    numbers = np.zeros(region.shape, np.int32)
-    numbers[region] = np.arange(1, len(rows) + 1)
-    numbers = np.where(region, numbers, ndimage.maximum_filter(numbers, 3))
-    return numbers > 0, rows[numbers[numbers > 0] - 1]
-
-
-def _on_scan(beliefs: Image, grid: Grid, mask: np.ndarray | None, names: Mapping[int, str]) -> tuple[LabelMap, Image]:
-    """Labels and probabilities on the scan's grid. Interpolating before deciding gives smooth borders."""
-    values = list(names)
-    probabilities = np.zeros((*grid.shape, len(names)), np.float32, order="F")
-    labels = np.full(grid.shape, values[0], np.result_type(*map(np.min_scalar_type, (min(values), max(values)))), "F")
-    maps = np.moveaxis(probabilities, -1, 0)
-    maps[0] = 1
-    boxes = {}
-    for index in range(1, len(names)):
-        if (present := beliefs.data[..., index] > NEGLIGIBLE).any():
-            inner = bounding_box(present, 1)
-            source = Image((beliefs.data[..., index] * present)[inner], beliefs.grid[inner])
-            boxes[index] = box = covering(grid, corners(source.grid), 1)
-            reversed_axes = Grid(grid[box].shape[::-1], grid[box].affine[:, [2, 1, 0, 3]])  # fills memory in order
-            share = resample(source, reversed_axes, fill=None).data.T
-            maps[index][box] = share
-            maps[0][box] -= share
-    for index, box in boxes.items():
-        np.maximum(maps[0][box], 0, out=maps[0][box])
-        wins = maps[index][box] > maps[0][box]
-        for other in boxes.keys() - {index}:
-            wins &= maps[index][box] >= maps[other][box]
-        np.copyto(labels[box], values[index], where=wins)
-    if mask is not None:
-        labels *= mask
-        for index, box in [(0, (slice(None),) * 3), *boxes.items()]:
-            maps[index][box] *= mask[box]
-        if values[0] == 0:
-            maps[0] += ~mask
-    return LabelMap(labels, grid, names), Image(probabilities, grid, tuple(names.values()))
 
 
 def _locate(image: Image, model: Model, options: PredictOptions) -> tuple[Image | None, float | None, list[Flag]]:
@@ -135,9 +67,7 @@ def _locate(image: Image, model: Model, options: PredictOptions) -> tuple[Image 
     body = outline(image, model.sampling.scale)
     atlas, fit = position_prior(body, model.exemplars, len(model.organs.mixtures), model.usual_fit)
     share = float(np.clip(fit / max(model.usual_fit, 1e-6), 0, 1))
-    if atlas is None:
-        return None, share, [_unlike("the part of the body that they show was not found, so no organ is labelled")]
-    return atlas, share, [_unlike(f"the atlas fits only {share:.0%} as well as usual")] if share < DOUBTFUL else []
+    return atlas, share, list(checks.of_atlas(atlas, share))
 
 
 def _working_grid(image: Image, mask: np.ndarray | None, atlas: Image | None, model: Model, everywhere: bool) -> Grid:
@@ -150,12 +80,16 @@ def _working_grid(image: Image, mask: np.ndarray | None, atlas: Image | None, mo
     return upright(grid[covering(grid, corners(atlas.grid))], model.sampling.spacing)
 
 
-def _missing(result: Segmentation, model: Model) -> list[Flag]:
+def _other_result(prior: Any) -> Segmentation | None:
+    if not isinstance(prior, Segmentation | str | os.PathLike | None):
+        raise InputError(f"The prior must be a result or its folder, not a {type(prior).__name__}.")
+    return prior if prior is None or isinstance(prior, Segmentation) else load_result(prior)
+
+
+def _hosts(model: Model) -> dict[str, list[str]]:
+    """For each class without a place, the classes that it is looked for in."""
     names = list(model.names.values())
-    absent = [
-        names[index] for index in (model.organs.classes if model.organs else ()) if not result.volumes.get(names[index])
-    ]
-    return [Flag("organ_not_found", f"Not found, perhaps outside the scan: {', '.join(absent)}.")] if absent else []
+    return {names[index]: [names[host] for host in each.hosts] for each in model.lesions for index in each.classes}
 
 
 def predict(
@@ -176,9 +110,7 @@ def predict(
         raise InputError("The model was trained inside masks and knows nothing outside them; give a mask.")
     image, not_finite = load_scan(image)
     mask = None if mask is None else load_mask(mask, image)
-    if not isinstance(prior, Segmentation | str | os.PathLike | None):
-        raise InputError(f"The prior must be a result or its folder, not a {type(prior).__name__}.")
-    other = prior if prior is None or isinstance(prior, Segmentation) else load_result(prior)
+    other = _other_result(prior)
     atlas, confidence, flags = _locate(image, model, settings)
     grid = _working_grid(image, mask, atlas, model, everywhere=settings.decision == "ml")
     scan = standardised(image, model.sampling.scale, grid)
@@ -186,27 +118,19 @@ def predict(
     channels = tuple(model.names.values())
     progress.step("Resampling")
     result = Segmentation(
-        *_on_scan(Image(found.beliefs, grid, channels), image.grid, mask, model.names),
+        *on_scan(Image(found.beliefs, grid, channels), image.grid, mask, model.names),
         image=image,
         prior=None if settings.decision == "ml" else Image(found.prior, grid, channels),
         confidence=confidence,
     )
-    hosts = {
-        channels[index]: [channels[host] for host in classifier.hosts]
-        for classifier in model.lesions
-        for index in classifier.classes
-    }
+    hosts = _hosts(model)
     lesions = list(hosts)
     if other is not None:
         result = replace(result, provenance={"hosts": hosts})
         result = replace(fuse_results([result, other]), confidence=confidence)
-    if modality_of(image) != model.sampling.scale.modality and not model.masked:
-        flags.append(_unlike("only one of the two looks like CT in Hounsfield units"))
-    if not_finite:
-        flags.append(Flag("not_finite", f"{not_finite} voxels are not finite and were read as the lowest value."))
-    flags += [Flag("indistinct_class", sentence) for sentence in model.blind_spots]
     table = lesion_table(result.labels, result.probabilities, lesions)
-    flags += [*found.flags, *_missing(result, model), *training_flags(image, model.trained_on), *result.flags]
+    flags += [*checks.of_scan(image, not_finite, model), *found.flags]
+    flags += [*checks.of_findings(image, result.volumes, len(table), model), *result.flags]
     return replace(
         result,
         maps=result.maps or {"uncertainty": uncertainty_map(result.probabilities)},

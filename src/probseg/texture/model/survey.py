@@ -1,16 +1,22 @@
-"""The first look at each training case: its classes, what they touch, and a coarse copy for the atlas."""
+"""The first look at each training case: its classes, what they touch, and its intensities."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
+from probseg import progress
+from probseg.cluster import distribute
 from probseg.errors import InputError
 from probseg.io import Case, load_labels, load_mask
 from probseg.space import Image, LabelMap, bounding_box, fingerprint
 from probseg.texture.model.intensity import load_scan, modality_of, thinned
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 MOST_CLASSES = 64
 
@@ -37,6 +43,13 @@ def naming(case: Case) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Case {case.id}: {error}") from None
+
+
+def each_case(function: Callable[[T], R], items: Sequence[T], stage: str) -> Iterator[R]:
+    """`function` of every item, on the workers if there are any."""
+    for done, result in enumerate(distribute(function, items), 1):
+        progress.step(stage, done, len(items))
+        yield result
 
 
 def load_case(case: Case, names: Mapping[int, str]) -> tuple[Image, LabelMap, np.ndarray | None]:
