@@ -1,13 +1,15 @@
 """What every benchmark needs: the data's place, CPU time and memory, and Markdown tables."""
 
+import ctypes
 import os
+import re
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-DATA = Path(os.environ.get("PROBSEG_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("PROBSEG_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")).resolve()
 PROBSEG = [sys.executable, "-m", "probseg"]
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"], "1"
@@ -29,13 +31,14 @@ class Cost:
     cpu: float
     wall: float
     peak_mb: float
-    stdout: str
+    stdout: str = ""
 
 
 def run(*command):
     """The cost of a whole process on Linux, with numerical libraries held to one thread."""
     launched = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-    done = subprocess.run(launched, env=os.environ | ONE_THREAD, capture_output=True, text=True)
+    environment = os.environ | ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    done = subprocess.run(launched, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     stdout, _, figures = done.stdout.rstrip().rpartition("\n")
@@ -50,6 +53,19 @@ def cpu_time(function, repeats=1):
         value = function()
         times.append(time.process_time() - start)
     return min(times), value
+
+
+def _memory_mb(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def call_cost(function):
+    """The cost of a call in this process, on Linux. Its memory is the most that it added."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
+    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
+    before, start = _memory_mb("VmRSS"), time.perf_counter()
+    cpu, _ = cpu_time(function)
+    return Cost(cpu, time.perf_counter() - start, _memory_mb("VmHWM") - before)
 
 
 def print_table(header, rows):
