@@ -254,10 +254,39 @@ def test_two_tissues_alone_are_refused_or_flagged():
         assert "tissue" in str(error) or "classified" in str(error)
 
 
-def test_a_small_block_with_hardly_any_csf_is_refused_not_mislabelled(data):
+def test_the_histogram_shows_the_fitted_csf_on_its_peak(data):
+    histogram = probseg.brain.segment(data / "brain/head/elderly4/image.nii.gz").histogram
+    dark = len(histogram.observed) // 3
+    assert abs(np.argmax(histogram.fitted["CSF"]) - np.argmax(histogram.observed[:dark])) <= 3
+
+
+def test_a_small_mask_is_labelled_as_the_whole_brain_is():
+    image, truth, whole = plain()
+    mask = np.zeros(truth.data.shape, bool)
+    mask[10:26, 28:44, 30:46] = True
+    mask &= truth.data > 0
+    mask[truth.data == 3] &= np.arange(np.count_nonzero(truth.data == 3)) % 10 == 0  # too little CSF to fit
+    result = probseg.brain.segment(image, mask)
+    np.testing.assert_array_equal(result.labels.data > 0, mask)
+    np.testing.assert_array_equal(result.maps["desc-brain_mask"].data > 0, mask)
+    assert np.mean(result.labels.data[mask] == whole.labels.data[mask]) > 0.99
+    assert sum(result.volumes.values()) == pytest.approx(mask.sum() * 0.027)
+    assert "partial_mask" in codes(result)
+
+
+@pytest.mark.parametrize("contrast", ["t1", "t2"])
+def test_a_mask_of_gm_and_wm_alone_does_not_turn_gm_into_csf(contrast):
+    image, truth = phantom(contrast=contrast)
+    solid = np.isin(truth.data, (1, 2))
+    result = probseg.brain.segment(image, solid)
+    np.testing.assert_array_equal(result.labels.data > 0, solid)
+    assert np.mean(result.labels.data[solid] == truth.data[solid]) > 0.93
+    assert "partial_mask" in codes(result)
+
+
+def test_a_cut_out_block_with_hardly_any_csf_is_refused_not_mislabelled(data):
     folder = data / "brain/brainweb/subject18"
-    brain = probseg.load_labels(folder / "labels.nii.gz").data > 0
-    block = np.zeros_like(brain)
-    block[tuple(slice(at - 15, at + 15) for at in np.argwhere(brain).mean(0).astype(int) + np.array([-30, 30, 20]))] = 1
+    image, brain = probseg.load(folder / "image.nii.gz"), probseg.load_labels(folder / "labels.nii.gz").data > 0
+    box = tuple(slice(at - 15, at + 15) for at in np.argwhere(brain).mean(0).astype(int) + np.array([-30, 30, 20]))
     with pytest.raises(probseg.FitError, match="three distinct tissues"):
-        probseg.brain.segment(folder / "image.nii.gz", block & brain)
+        probseg.brain.segment(Image(image.data[box], image.grid[box]), brain[box])

@@ -53,10 +53,10 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return (parts != parts.flat[0])[(slice(1, -1),) * mask.ndim]
 
 
-def spanned(mask: np.ndarray) -> np.ndarray:
-    """What lies between two voxels of `mask` along some axis. Unlike `filled`, it needs no closed shell."""
-    between = np.zeros_like(mask)
+def spanned(mask: np.ndarray, axes: int = 1) -> np.ndarray:
+    """What lies between two voxels of `mask` along this many `axes`. Unlike `filled`, it needs no closed shell."""
+    between = np.zeros_like(mask, np.uint8)
     for axis in range(mask.ndim):
         ahead = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-        between |= np.logical_or.accumulate(mask, axis) & ahead
-    return between
+        between += np.logical_or.accumulate(mask, axis) & ahead
+    return between >= axes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from probseg import io
-from probseg.brain import checks, outputs
+from probseg.brain import checks, outputs, widening
 from probseg.brain.options import BrainOptions
 from probseg.brain.priors import TissuePriors, tissue_priors
 from probseg.brain.protocol import BrainAtlas, Findings, follow_protocol, load_atlas
@@ -27,6 +27,14 @@ def _load_scan(source: io.Source) -> Image:
         found = f"{len(image.channels)} channels" if image.channels else "two dimensions"
         raise InputError(f"A brain scan must be one 3-D volume, but this has {found}; give further ones as channels.")
     return image
+
+
+def _load_channels(image: io.Source, channels: Sequence[io.Source]) -> list[Image]:
+    first = _load_scan(image)
+    if first.grid.unit != "mm":
+        raise InputError("The scan has no voxel size; give a file, or probseg.load(array, spacing=...).")
+    further = channels if isinstance(channels, list | tuple) else [channels]
+    return [first, *(align(_load_scan(each), first.grid, "channel") for each in further)]
 
 
 def _brain(image: Image, mask: io.Source | None) -> tuple[np.ndarray, tuple[Flag, ...]]:
@@ -76,7 +84,7 @@ def _result(
     labels = outputs.label_map(scan, posteriors)
     for name in TISSUES:
         if not (labels.data == outputs.LABELS[name]).any():
-            raise FitError(f"No voxel was classified as {name}; check that the mask holds a whole brain.")
+            raise FitError(f"No voxel was classified as {name}; give a mask that holds all three tissues.")
     probabilities = outputs.class_maps(scan, posteriors)
     del posteriors  # each set of rows is freed before the next volumes are made
     shares = outputs.class_maps(scan, fractions) if fractions else None
@@ -120,17 +128,21 @@ def segment(
     learned = None if atlas is None else load_atlas(atlas)
     if learned:
         settings = settings.model_copy(update={"deep_nuclei": False})  # their places are known only in ICBM152
-    first = _load_scan(image)
-    if first.grid.unit != "mm":
-        raise InputError("The scan has no voxel size; give a file, or probseg.load(array, spacing=...).")
-    further = channels if isinstance(channels, list | tuple) else [channels]
-    images = [first, *(align(_load_scan(each), first.grid, "channel") for each in further)]
+    images = _load_channels(image, channels)
+    first = images[0]
     damaged = None if lesion is None else io.load_labels(lesion, first, what="lesion mask").data != 0
     brain, flags = _brain(first, mask)
     scan = prepare(images, brain, damaged)
-    del brain, damaged
+    wider = None
+    if mask is not None and not (learned or priors):
+        wider = widening.widened(brain if damaged is None else brain | damaged, images)
+    if wider is not None:
+        scan = prepare(images, wider, damaged)
     located = _locate(scan, learned, priors or None)
     fit = fit_tissues(scan, located, settings)
+    if wider is not None:
+        fit, flags = widening.narrowed(fit, brain), (widening.WIDENED,)
+    del brain, damaged, wider
     result = _result(fit, first, located, learned, settings)
     flags += (*located.flags, *checks.plausibility(fit, result.volumes))
     if learned is None:
