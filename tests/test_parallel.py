@@ -4,6 +4,7 @@ import threading
 import pytest
 
 import probseg
+from probseg.errors import collect_warnings, warn
 from probseg.parallel import map_blocks, map_threads
 from probseg.progress import watch
 
@@ -21,6 +22,13 @@ def test_blocks_do_not_depend_on_the_thread_count():
     for count in (1, 3):
         with probseg.threads(count):
             assert map_blocks(lambda *block: block, 10, 4) == [(0, 4), (4, 8), (8, 10)]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_warnings_from_threads_reach_the_caller(count):
+    with probseg.threads(count), collect_warnings() as collected:
+        map_threads(warn, ["first", "second"])
+    assert sorted(collected) == ["first", "second"]
 
 
 def test_two_threads_run_at_once():

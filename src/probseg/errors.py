@@ -35,7 +35,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collect_warnings() -> Iterator[list[str]]:
-    """Gather this thread's warnings. `warnings.catch_warnings` would mix up cases that share a process."""
+    """Gather the warnings of this block. `warnings.catch_warnings` would mix up cases that share a process."""
     collected: list[str] = []
     token = _collected.set(collected)
     try:

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
 from probseg.errors import InputError
-from probseg.progress import step
+from probseg.progress import step, watch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -50,11 +50,19 @@ def blocks(length: int, size: int) -> list[tuple[int, int]]:
 @cache
 def _pool(count: int, _process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(count, thread_name_prefix="probseg", initializer=_limit.set, initargs=(1,))
+    return ThreadPoolExecutor(count, thread_name_prefix="probseg")
+
+
+def _alone(function: Callable[[T], R], item: T) -> R:
+    with threads(1), watch(None):
+        return function(item)
 
 
 def stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Yield `function(item)` in order, computing a few ahead on threads. Nested calls run on their own thread."""
+    """Yield `function(item)` in order, computing a few ahead on threads. Nested calls run on their own thread.
+
+    Each call sees the caller's context, such as `collect_warnings` and `np.errstate`, as it would on one thread.
+    """
     count = thread_count()
     if count == 1:
         yield from map(function, items)
@@ -63,7 +71,7 @@ def stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(copy_context().run, _alone, function, item))
             if len(pending) > 2 * count:
                 yield pending.popleft().result()
         while pending:
