@@ -56,4 +56,7 @@ class Options(BaseModel):
             close = get_close_matches(name, cls.model_fields, n=1)
             remedy = f"did you mean {close[0]!r}?" if close else f"the options are {', '.join(cls.model_fields)}."
             return f"There is no option {name!r}; {remedy}"
-        return f"Option {name} cannot be {problem['input']!r}: {reason.replace('Input should', 'it should')}."
+        if problem["type"] == "missing":
+            reason = "it needs more values"
+        reason = reason.replace("Input should", "it should").partition(", unable to parse")[0]
+        return f"Option {name} cannot be {problem['input']!r}: {reason}."
