@@ -52,7 +52,7 @@ class _SharedCache(FunctionCache):
                 return found
         from filelock import FileLock
 
-        _log.info("compiling for this processor. That happens once, and takes up to a minute.")
+        _log.info("compiling for this processor. That happens once for each method, and takes up to a minute.")
         with suppress(OSError, NotImplementedError):  # without the lock, work is repeated but still right
             self.turn.enter_context(FileLock(self._lock_path, timeout=PATIENCE_SECONDS, is_singleton=True))
         return super().load_overload(sig, target_context)
