@@ -83,6 +83,9 @@ def workers(
             scheduler = stack.enter_context(_local_cluster(jobs))
         if scheduler is not None:
             client = stack.enter_context(_connect(scheduler))
+        if jobs:  # notices, such as that of compiling, would otherwise stay in the workers
+            client.run(logging.getLogger("probseg").setLevel, logging.INFO)
+            client.forward_logging("probseg")
         if client is not None:
             stack.callback(_current.reset, _current.set((client, threads or 1)))
         yield

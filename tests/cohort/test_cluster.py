@@ -1,6 +1,7 @@
 """Real schedulers and worker processes, on the loopback address."""
 
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -103,3 +104,9 @@ def test_workers_times_threads_stays_within_the_cores(monkeypatch):
 def test_jobs_and_a_scheduler_exclude_each_other():
     with pytest.raises(InputError, match="only one"), probseg.workers(jobs=2, client=object()):
         pass
+
+
+def test_a_local_workers_notices_reach_the_caller(caplog):
+    with probseg.workers(jobs=1):
+        list(cluster.distribute(logging.getLogger("probseg").info, ["compiling"]))
+        wait_for(lambda: "compiling" in caplog.messages)
