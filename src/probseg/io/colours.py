@@ -3,9 +3,8 @@
 import colorsys
 from pathlib import Path
 
-import numpy as np
-
 from probseg.errors import InputError
+from probseg.io.renumbering import used_values
 from probseg.space import LabelMap
 
 _FIRST = (
@@ -35,7 +34,7 @@ def label_colour(value: int) -> tuple[int, int, int]:
 
 def segments_of(labels: LabelMap) -> dict[int, str]:
     """Every label but 0 that is named or used, in order, each with a name on one line."""
-    values = {*labels.names, *np.unique(labels.data[labels.data != 0]).tolist()} - {0}
+    values = {*labels.names, *used_values(labels.data)} - {0}
     return {value: " ".join(labels.names.get(value, f"label {value}").split()) for value in sorted(values)}
 
 

@@ -12,6 +12,7 @@ from probseg.errors import InputError, warn
 from probseg.io import memory
 from probseg.io.assembly import compact
 from probseg.io.choices import chosen, expected_names
+from probseg.io.renumbering import renumbered
 from probseg.io.sources import Source, applying, has_grid, read
 from probseg.space import Grid, Image, LabelMap, align
 
@@ -134,11 +135,5 @@ def _named(labels: LabelMap, names: Mapping[int, str]) -> LabelMap:
     others = {value: name for value, name in labels.names.items() if value not in moves and value != 0}
     spare = max(*names, *labels.names) + 1
     moves |= {value: spare + index for index, value in enumerate(sorted(others.keys() & names.keys()))}
-    data = labels.data
-    if any(old != new for old, new in moves.items()):
-        data = data.astype(np.int32)
-        for old, new in moves.items():
-            data[labels.data == old] = new
-    return LabelMap(
-        compact(data), labels.grid, {**{moves.get(old, old): name for old, name in others.items()}, **names}
-    )
+    data = renumbered(labels.data, moves) if any(old != new for old, new in moves.items()) else compact(labels.data)
+    return LabelMap(data, labels.grid, {**{moves.get(old, old): name for old, name in others.items()}, **names})

@@ -18,6 +18,9 @@ class Segment(NamedTuple):
     name: str
     key: Any
 
+    def filling(self, mask: np.ndarray) -> np.ndarray:
+        return mask * np.min_scalar_type(self.value).type(self.value)
+
 
 def listed(segments: Iterable[Segment]) -> str:
     return ", ".join(repr(segment.name) for segment in segments)
@@ -51,24 +54,21 @@ def choose_segments(path: Path, segments: Sequence[Segment], numbered: bool = Tr
 
 
 def paint(
-    path: Path,
-    grid: Grid,
-    segments: Sequence[Segment],
-    pieces: Iterable[tuple[Segment, Any, np.ndarray]],
-    how: str = "",
+    path: Path, grid: Grid, segments: Sequence[Segment], pieces: Iterable[tuple[Any, np.ndarray]], how: str = ""
 ) -> LabelMap:
-    """Each piece is a segment, an index into the grid, and the mask there. Overlap is refused, never resolved."""
+    """Each piece is an index into the grid, and the segments' values there or 0. Overlap is refused, never resolved."""
     names = {segment.value: segment.name for segment in segments}
     if len(names) < len(segments) or min(names, default=1) < 1:
         raise ValueError("its segments do not each have their own positive number")
     top = max(names, default=0)
     data = np.zeros(grid.shape, "u1" if top < 256 else "i4", order="F")
-    for segment, region, mask in pieces:
-        there = data[region][mask]
-        if (clash := there[(there != 0) & (there != segment.value)]).size:
+    for region, values in pieces:
+        there, marked = data[region], values != 0
+        if (clash := marked & (there != 0) & (there != values)).any():
+            first, second = (names[int(each[clash][0])] for each in (there, values))
             raise InputError(
-                f"{path} has overlapping segments{how} ({names[int(clash[0])]!r} and {segment.name!r}), but a voxel "
+                f"{path} has overlapping segments{how} ({first!r} and {second!r}), but a voxel "
                 f"takes one label; choose with --segment NAME (segment= in Python) among {listed(segments)}."
             )
-        data[region][mask] = segment.value
+        np.copyto(there, values, "unsafe", where=marked)
     return LabelMap(data, grid, names)

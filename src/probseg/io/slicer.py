@@ -1,6 +1,7 @@
 """The segments that 3D Slicer describes in the header of a `.seg.nrrd`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from probseg.errors import InputError
 from probseg.io.colours import label_colour, segments_of
+from probseg.io.renumbering import renumbered, used_values
 from probseg.io.segments import Segment, choose_segments, paint
 from probseg.space import Grid, LabelMap
 
@@ -27,7 +29,7 @@ def read_segments(path: Path, header: Mapping[str, Any], layers: np.ndarray, gri
         stored = int(header.get(f"Segment{index}_LabelValue", 1 if layers.shape[-1] > 1 else place + 1))
         names[layer, stored] = header.get(f"Segment{index}_Name")
     for layer, values in enumerate(np.moveaxis(layers, -1, 0)):  # a script may add labels and keep the header
-        for stored in np.unique(values.T[values.T != 0]).tolist():
+        for stored in used_values(values):
             names.setdefault((layer, stored), None)
     if len(names) > MAX_SEGMENTS or any(stored % 1 for _, stored in names):
         raise InputError(f"{path} has the header of a segmentation but the values of a scan; save it without it.")
@@ -37,7 +39,11 @@ def read_segments(path: Path, header: Mapping[str, Any], layers: np.ndarray, gri
         value = next(spare) if key[1] in segments else int(key[1])
         segments[value] = Segment(value, str(name or f"label {value}"), key)
     picked = choose_segments(path, list(segments.values()))
-    pieces = ((segment, ..., layers[..., segment.key[0]] == segment.key[1]) for segment in picked)
+    moves: dict[int, dict[int, int]] = defaultdict(dict)
+    for segment in picked:
+        layer, stored = segment.key
+        moves[layer][stored] = segment.value
+    pieces = ((..., renumbered(layers[..., layer], own, others=0)) for layer, own in moves.items())
     return paint(path, grid, picked, pieces, f" in {layers.shape[-1]} layers")
 
 

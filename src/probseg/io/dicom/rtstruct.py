@@ -63,7 +63,7 @@ def read_structures(path: Path, dataset: Dataset, like: Grid | None) -> LabelMap
 
 def _pieces(
     path: Path, segment: Segment, items: Sequence[Dataset], sources: set[str], grid: Grid
-) -> Iterator[tuple[Segment, Any, Any]]:
+) -> Iterator[tuple[Any, np.ndarray]]:
     to_index = np.linalg.inv(LPS @ grid.affine)
     contours = [
         np.reshape(decimals(item, "ContourData"), (-1, 3)) @ to_index[:3, :3].T + to_index[:3, 3] for item in items
@@ -87,7 +87,7 @@ def _pieces(
     if any((each < -1).any() or (each > shape).any() for outlines in slices.values() for each in outlines):
         warn(f"{path}: {segment.name!r} reaches outside the image, and is cut at its edge.")
     for index, outlines in slices.items():
-        yield segment, (*[slice(None)] * axis, index), fill(outlines, (int(shape[0]), int(shape[1])))
+        yield (*[slice(None)] * axis, index), segment.filling(fill(outlines, (int(shape[0]), int(shape[1]))))
 
 
 def _runs(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

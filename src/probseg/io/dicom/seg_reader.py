@@ -14,6 +14,7 @@ from probseg.io.dicom.pixels import stored_values
 from probseg.io.dicom.series import SAME_PLACE, check_source, check_stripes, plane_axes, stacks_of, tolerance
 from probseg.io.guards import check_size
 from probseg.io.origin import Origin
+from probseg.io.renumbering import renumbered
 from probseg.io.segments import Segment, choose_segments, paint
 from probseg.space import Grid, LabelMap
 
@@ -37,13 +38,13 @@ def read_segmentation(path: Path, dataset: Dataset, like: Grid | None) -> LabelM
     if kind == "FRACTIONAL":
         warn(f"{path} holds fractions; a voxel is given to a segment that has more than half of it.")
 
-    def pieces() -> Iterator[tuple[Segment, Any, np.ndarray]]:
+    def pieces() -> Iterator[tuple[Any, np.ndarray]]:
         for values, index, own in zip(stored_values(path, frames), slices, levels, strict=True):
             if kind == "LABELMAP":
-                yield from ((each, (..., index), each.key == values.T) for each in segments)
+                yield (..., index), renumbered(values.T, {each.key: each.value for each in segments}, others=0)
             else:
                 number = group(own, "SegmentIdentificationSequence").ReferencedSegmentNumber
-                yield from ((each, (..., index), least < values.T) for each in segments if each.key == number)
+                yield from (((..., index), each.filling(least < values.T)) for each in segments if each.key == number)
 
     return paint(path, grid, segments, pieces())
 

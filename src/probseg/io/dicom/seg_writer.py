@@ -4,7 +4,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pydicom
 
 from probseg.errors import InputError
@@ -13,6 +12,7 @@ from probseg.io.dicom.frames import Dataset, group, levels_of
 from probseg.io.dicom.seg_reader import VALUE_NOTE
 from probseg.io.guards import ignoring_warnings, refusing
 from probseg.io.origin import origin_of
+from probseg.io.renumbering import renumbered
 from probseg.space import Grid, LabelMap
 from probseg.version import __version__
 
@@ -53,7 +53,7 @@ def write(labels: LabelMap, path: Path) -> None:
             f"A DICOM SEG takes up to {MAX_SEGMENTS} labels, and these values are {len(segments)}; "
             "give labels rather than a scan, or write .nii.gz."
         )
-    numbered = np.searchsorted([0, *segments], labels.data.T).astype("u1")
+    numbered = renumbered(labels.data, {value: number for number, value in enumerate(segments, 1)}).T
     with ignoring_warnings("pydicom|highdicom"), refusing(slices[0][0], "a source that a DICOM SEG can refer to"):
         sources = [_source(file) for file in dict.fromkeys(file for file, _ in slices)]
         if "FrameOfReferenceUID" not in sources[0] and len(slices) > 1:
