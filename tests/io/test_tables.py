@@ -98,9 +98,26 @@ def test_a_written_table_is_read_back(tmp_path_factory, cells):
 def test_settings_are_read_as_editors_save_them(table):
     path = table("\ufeff# mine\r\nBin-Width = 25\r\n[Texture]\r\nradius_MM = 2\r\n", "a.toml")
     assert io.read_settings(path) == {"bin_width": 25, "texture": {"radius_mm": 2}}
-    for text, cause in ("contrast = t1", "line 1"), ("a-b = 1\na_b = 2", "twice"):
+    for text, cause in ("contrast = t1", "line 1"), ("a-b = 1\na_b = 2", "twice"), ("a = 1\nb =\xa02", r"b =\\xa02"):
         with pytest.raises(InputError, match=cause):
             io.read_settings(table(text, "a.toml"))
+
+
+def test_a_tilde_is_the_home_folder_when_writing_as_when_reading(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    io.write_table([{"index": 1, "name": "liver"}], "~/study/labels.tsv")
+    io.write_model("~/model", "skin", 1, {"a": 1}, {})
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert io.class_names("~/study/cases.csv") == io.class_names([], "~/study/labels.tsv") == {1: "liver"}
+    assert io.read_model("~/model", "skin", 1).meta == {"a": 1}
+    with io.protecting(["~/model"]), pytest.raises(InputError, match="replace an input"):
+        io.write_model("~/model", "skin", 1, {}, {})
+
+
+def test_a_file_of_names_with_none_in_it_is_refused(table):
+    with pytest.raises(InputError, match="names no classes"):
+        io.class_names([], table("index,name\n", "names.csv"))
 
 
 def test_a_model_survives_with_the_same_bytes(tmp_path):

@@ -63,7 +63,8 @@ def load_atlas(source: io.FilePath | BrainAtlas) -> BrainAtlas:
     """Read the folder that `probseg brain atlas` wrote, or the file in it."""
     if isinstance(source, BrainAtlas):
         return source
-    path = Path(source) / FILE if Path(source).is_dir() else Path(source)
+    path = Path(source).expanduser()
+    path = path / FILE if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"There is no atlas at {source}; give the folder that `probseg brain atlas` wrote.")
     model = io.read_model(path, KIND, VERSION)

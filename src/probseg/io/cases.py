@@ -43,8 +43,7 @@ def read_cases(source: FilePath | Iterable[Case], need: Collection[str] = ("labe
     Paths are relative to the table. Every file must exist; none is opened.
     """
     if isinstance(source, str | os.PathLike):
-        table = Path(source).expanduser()
-        table = table / "cases.csv" if table.is_dir() else table
+        table = _table(source)
         rows = numbered_rows(table, list(dict.fromkeys(("id", "image", *need))), _COLUMNS)
         where, cases = str(table), [(f"line {line}", _case(table.absolute(), row)) for line, row in rows]
     else:
@@ -57,6 +56,11 @@ def read_cases(source: FilePath | Iterable[Case], need: Collection[str] = ("labe
         more = f"; and {len(problems) - _SHOWN_PROBLEMS} more" if len(problems) > _SHOWN_PROBLEMS else ""
         raise InputError(f"{where} needs correcting: {'; '.join(problems[:_SHOWN_PROBLEMS])}{more}.")
     return tuple(case for _, case in cases)
+
+
+def _table(source: FilePath) -> Path:
+    path = Path(source).expanduser()
+    return path / "cases.csv" if path.is_dir() else path
 
 
 def _case(table: Path, row: dict[str, str]) -> Case:
@@ -136,11 +140,11 @@ def class_names(cases: FilePath | Iterable[Case], names: Names = None) -> dict[i
     if names:
         given: list[Any] = [names] if isinstance(names, str | os.PathLike) else list(names)
         if len(given) == 1 and (_exists(given[0]) or "=" not in str(given[0])):
-            return read_names(given[0])
+            if not (listed := read_names(given[0])):
+                raise InputError(f"{given[0]} names no classes; add a row for each, under index and name.")
+            return listed
         parts = [part for each in given for part in re.split(r",(?=\s*\d+\s*=)", str(each))]
         return _checked_names(("names", value, name) for value, _, name in (part.partition("=") for part in parts))
-    if isinstance(cases, str | os.PathLike):
-        folder = Path(cases) if Path(cases).is_dir() else Path(cases).parent
-    else:
-        folder = next((case.table.parent for case in cases if case.table), None)  # type: ignore[assignment]
-    return read_names(folder / "labels.tsv") if folder and (folder / "labels.tsv").is_file() else {}
+    tables = [_table(cases)] if isinstance(cases, str | os.PathLike) else (case.table for case in cases if case.table)
+    beside = next((table.with_name("labels.tsv") for table in tables), None)
+    return read_names(beside) if beside and beside.is_file() else {}

@@ -79,6 +79,7 @@ def refusing(path: Path, kind: str) -> Iterator[None]:
 def read_text(path: Path) -> str:
     """A table or settings file, which is UTF-8 with or without a byte-order mark."""
     with refusing(path, "text"):
+        path = path.expanduser()
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the limit of {size_text(MAX_TEXT_BYTES)} for a table or settings file.")
         try:

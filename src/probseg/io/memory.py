@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,8 @@ def to_nibabel(value: Image | LabelMap) -> Any:
 
 def to_simpleitk(value: Image | LabelMap) -> Any:
     """A SimpleITK image at the same place in space; channels are a pixel's components."""
+    if find_spec("SimpleITK") is None:
+        raise InputError("to_simpleitk needs SimpleITK; install it with: pip install simpleitk")
     import SimpleITK
 
     data, grid = storable(value), value.grid

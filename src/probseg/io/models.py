@@ -59,7 +59,7 @@ def write_model(
 
 def read_model(path: FilePath, kind: str, newest_version: int) -> StoredModel:
     """Read a model of this `kind`, refusing one whose format is newer than this release knows."""
-    path = Path(path)
+    path = Path(path).expanduser()
     with refusing(path, f"a probseg {kind} model"), zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
         if size > MAX_MODEL_BYTES or archive.getinfo(_INDEX).file_size > MAX_TEXT_BYTES:

@@ -17,8 +17,8 @@ def _identities(paths: Iterable[FilePath]) -> frozenset[tuple[int, int]]:
     """Device and inode, which see through links and through file systems that ignore letter case."""
     found = set()
     for path in paths:
-        with suppress(OSError):
-            status = Path(path).stat()
+        with suppress(OSError, RuntimeError):  # the second is for an unknown ~user
+            status = Path(path).expanduser().stat()
             found.add((status.st_dev, status.st_ino))
     return frozenset(found)
 
@@ -37,7 +37,7 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     """Refuse to write a file at `path` if something other than a file, or an input, is there."""
     if not (existing := _identities([path])):
         return
-    if not Path(path).is_file():
+    if not Path(path).expanduser().is_file():
         raise InputError(f"{path} is a folder or a device; give the name of a file to write.")
     if existing & (_protected.get() | _identities(inputs)):
         raise InputError(f"Writing {path} would replace an input; choose another output.")
@@ -46,7 +46,7 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
 @contextmanager
 def atomic(path: FilePath) -> Iterator[Path]:
     """Give a hidden path beside `path`, with its extension, that takes its place if the block succeeds."""
-    target = Path(path)
+    target = Path(path).expanduser()
     check_output(target)
     partial = target.with_name(f".partial-{os.getpid()}-{secrets.token_hex(4)}{ending(target) or target.suffix}")
     try:

@@ -1,5 +1,6 @@
 """Settings files."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,11 +13,15 @@ from probseg.io.paths import FilePath
 
 def read_settings(path: FilePath) -> dict[str, Any]:
     """A TOML file, with every key spelt as in Python: `Bin-Width` becomes `bin_width`."""
+    text = read_text(Path(path))
     try:
-        return _respelt(path, tomllib.loads(read_text(Path(path))))
+        return _respelt(path, tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = " in " + repr(text.split("\n")[int(place[1]) - 1][:80]) if place else ""  # shows unseen characters
         raise InputError(
-            f'{path} is not valid TOML: {error}. Write lines such as radius = 2, contrast = "t1" or bias = false.'
+            f"{path} is not valid TOML: {error}{line}. "
+            'Write lines such as radius = 2, contrast = "t1" or denoise = false.'
         ) from None
 
 

@@ -56,7 +56,7 @@ def load_as_stored(source: Source, **options: Any) -> Image | LabelMap:
 
 def source_files(path: FilePath) -> list[Path]:
     """The files whose bytes decide an image: a header with its data, and otherwise `path` itself."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if ending(path).removesuffix(".gz") not in (".hdr", ".img", ".mhd", ".nhdr", ".seg.nhdr") or is_dicom_file(path):
         return [path]
     with refusing(path, "a valid header"):

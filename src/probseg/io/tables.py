@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -57,7 +58,7 @@ def numbered_rows(path: Path, need: Collection[str], known: Collection[str] = ()
     delimiter, first = _find_header(path, text, need)
     (_, spelt), *body = (row for row in _rows(path, text, delimiter, strict=True) if row[0] >= first)
     columns = [name.lower() if name.lower() in {*need, *known} else name for name in spelt]
-    if repeated := {name for name in columns if name and columns.count(name) > 1}:
+    if repeated := [name for name, count in Counter(columns).items() if name and count > 1]:
         raise InputError(f"{path} has more than one column {min(repeated)!r}; rename or remove one.")
     rows = []
     for line, cells in body:
