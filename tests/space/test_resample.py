@@ -53,7 +53,7 @@ def test_images_and_labels_match_scipy_through_a_warp(seed):
 def test_a_grid_with_parallel_axes_matches_scipy(order, channels):
     rng = np.random.default_rng(0)
     source = oblique(rng, (9, 11, 7), (1, 2, 3))
-    target = source.stepped((-1.2, 11.4, 2), (30, 9, 4), (0.37, -1.6, 1)).transposed(order)
+    target = source.stepped((-1.21, 11.4, 2), (30, 9, 4), (0.37, -1.6, 1)).transposed(order)
     data = np.asfortranarray(rng.integers(0, 99, source.shape + (2,) * bool(channels)))
     at = indices(source, points(target))
     inside = ((at.T > -0.5) & (np.subtract(source.shape, 0.5) > at.T)).all(axis=1)
@@ -62,6 +62,9 @@ def test_a_grid_with_parallel_axes_matches_scipy(order, channels):
         moved = resample(Image(data, source, channels), target, fill=fill, antialias=False)
         found = moved.channel("b") if channels else moved.data
         np.testing.assert_allclose(found.ravel(), np.where(inside | (fill is None), expected, -9), atol=1e-4)
+    labels = rng.choice([3, 7, 2**40 + 1], source.shape)
+    moved = resample(LabelMap(labels, source), target)
+    np.testing.assert_array_equal(moved.data.ravel(), np.where(inside, slow_read(labels, at, order=0), 0))
 
 
 def test_interpolation_leaves_an_even_region_exactly_even():

@@ -162,10 +162,16 @@ def _parallel_axes(to_source: np.ndarray, grid: Grid) -> list[int] | None:
     return order if len(set(order)) == 3 and (drifts * grid.shape).max() < 1e-6 else None
 
 
-def _axis_by_axis(image: Image, grid: Grid, to_source: np.ndarray, order: list[int], fill: float | None) -> np.ndarray:
-    data = image.data.transpose(*order, *range(3, image.data.ndim))
+def _axis_by_axis(
+    source: Image | LabelMap, grid: Grid, to_source: np.ndarray, order: list[int], fill: float | None
+) -> np.ndarray:
+    data = source.data.transpose(*order, *range(3, source.data.ndim))
     places = [to_source[old, 3] + to_source[old, new] * np.arange(grid.shape[new]) for new, old in enumerate(order)]
-    out = interpolated(data, places)
+    if isinstance(source, Image):
+        out = interpolated(data, places)
+    else:
+        nearest = (np.clip(each + 0.5, 0, length - 1) for each, length in zip(places, data.shape, strict=True))
+        out = np.ascontiguousarray(data[np.ix_(*(each.astype(np.intp) for each in nearest))])
     if fill is not None:
         for axis, each in enumerate(places):
             out.swapaxes(0, axis)[(each < -FACE) | (each > data.shape[axis] - 1 + FACE)] = fill
@@ -204,13 +210,12 @@ def resample(
     has no voxels the result is `fill`; with None its edge continues.
     """
     transform = transform or Transform()
-    if isinstance(value, LabelMap):
-        return replace(value, data=_point_by_point(value, grid, transform, fill), grid=grid)
-    source, to_world = _as_stored(value), transform.matrix @ grid.affine
-    if antialias:
-        steps = (np.linalg.inv(source.grid.affine) @ to_world)[: source.grid.ndim, : grid.ndim]
-        source = _area_averaged(source, np.linalg.norm(steps, axis=1))
-    to_source = np.linalg.inv(source.grid.affine) @ to_world
+    source: Image | LabelMap = value
+    if isinstance(source, Image):
+        source = _as_stored(source)
+        steps = (np.linalg.inv(source.grid.affine) @ transform.matrix @ grid.affine)[: source.grid.ndim, : grid.ndim]
+        source = _area_averaged(source, np.linalg.norm(steps, axis=1)) if antialias else source
+    to_source = np.linalg.inv(source.grid.affine) @ transform.matrix @ grid.affine
     unwarped_volume = transform.displacement is None and source.grid.ndim == grid.ndim == 3
     if unwarped_volume and (order := _parallel_axes(to_source, grid)):
         return replace(value, data=_axis_by_axis(source, grid, to_source, order, fill), grid=grid)
