@@ -27,11 +27,10 @@ def test_density_and_responsibilities_match_scipy():
     assert mixture.log_density(rows[:0]).shape == (0,)
 
 
-@pytest.mark.parametrize("hard", [False, True])
-def test_fit_is_as_good_as_scikit_learn(hard):
+def test_fit_is_as_good_as_scikit_learn():
     rows = clouds(1)
     reference = GaussianMixture(3, random_state=0).fit(rows).score(rows)
-    assert fit_mixture(rows, 3, hard=hard, ridge=1e-9).log_density(rows).mean() > reference - 0.01
+    assert fit_mixture(rows, 3, ridge=1e-9).log_density(rows).mean() > reference - 0.01
 
 
 @given(seeds)

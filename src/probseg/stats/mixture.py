@@ -1,4 +1,4 @@
-"""The weighted Gaussian mixture, and its fit by EM or by k-means."""
+"""The weighted Gaussian mixture, and its fit by EM."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -102,13 +102,11 @@ def fit_mixture(
     iterations: int = 100,
     tolerance: float = 1e-3,
     ridge: float = 1e-4,
-    hard: bool = False,
 ) -> Mixture:
     """Fit up to `components` Gaussians to weighted rows by EM, from `start` if given. The fit is deterministic.
 
     It stops when the mean log density gains less than `tolerance`. `ridge` times each column's variance is added
-    to the covariances, so none collapses. With `hard`, a row belongs wholly to its likeliest component, which is
-    k-means in each cluster's own metric. Components that the rows cannot fill are dropped.
+    to the covariances, so none collapses. Components that the rows cannot fill are dropped.
     """
     rows = np.asfortranarray(_as_rows(rows), float)
     weights = np.ones(len(rows)) if weights is None else np.asarray(weights, float)
@@ -123,13 +121,8 @@ def fit_mixture(
     reached = -np.inf
     for _ in range(iterations):
         log_joint = mixture._log_joint(rows)
-        if hard:
-            log_density = log_joint.max(0)
-            shares = log_joint.argmax(0) == np.arange(len(log_joint))[:, None]
-        else:
-            log_density = log_sum(log_joint, 0)
-            shares = np.exp(log_joint - log_density)
-        mixture = _maximise(rows, shares * weights, floor)
+        log_density = log_sum(log_joint, 0)
+        mixture = _maximise(rows, np.exp(log_joint - log_density) * weights, floor)
         previous, reached = reached, weights @ log_density
         if reached - previous < tolerance:
             break
