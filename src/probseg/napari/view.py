@@ -26,7 +26,7 @@ def turned(data: np.ndarray, grid: Grid) -> Image:
     if not _is_scan(grid):
         return image
     upright = canonical(image)
-    swapped = Grid(upright.grid.shape[::-1], upright.grid.affine[:, [2, 1, 0, 3]])
+    swapped = upright.grid.transposed((2, 1, 0))
     return Image(upright.data.swapaxes(0, 2)[::-1, ::-1, ::-1], swapped[(slice(None, None, -1),) * 3], image.channels)
 
 

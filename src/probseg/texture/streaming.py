@@ -40,7 +40,10 @@ def write_maps(image: io.Source, path: io.FilePath, mask: io.Source | None = Non
     read = [origin_of(each.grid).files for each in (scan, mask) if isinstance(each, Image | LabelMap)]
     inputs = [*chain(*read), *([mask] if isinstance(mask, str | Path) else [])]
     for target in targets:
-        _check_zarr(target) if ending == ".zarr" else io.check_output(target, inputs)
+        if ending == ".zarr":
+            _check_zarr(target)
+        else:
+            io.check_output(target, inputs)
     values = as_zyx(scan.data)
     wanted = [box for box in boxes(values.shape) if inside is None or inside[box].any()]
     with _staging(Path(path)) as folder:

@@ -63,6 +63,15 @@ def test_unit_and_axis_order_do_not_matter():
     np.testing.assert_allclose(align(found, GRID), texture.search(image, ORGAN).maps["unlikeliness"], rtol=0.05, atol=1)
 
 
+def test_missing_voxels_are_left_out_and_not_taken_for_a_lesion():
+    image, hole = healthy(vessel=0), ball((38, 38, 38), 16)
+    image.data[hole] = np.nan
+    result = texture.search(image, ORGAN)
+    assert [flag.code for flag in result.flags] == ["not_finite", "no_candidate"]
+    with pytest.raises(InputError, match="No voxel in the mask is finite"):
+        texture.search(image, hole)
+
+
 def test_a_mask_that_shows_nothing_usual_is_refused():
     with pytest.raises(InputError, match="too small"):
         texture.search(healthy(), ball((38, 38, 38), 12))

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from probseg.errors import InputError
-from probseg.io import load_mask
+from probseg.io import load, load_mask
 from probseg.segmentation import Flag, Segmentation, provenance
-from probseg.segmentation.posteriors import put_sparsely, slab_ranges
+from probseg.segmentation.posteriors import put_sparsely, slab_ranges, sparse_zeros
 from probseg.space import Image, LabelMap, bounding_box
 from probseg.texture.model.intensity import load_scan
 from probseg.texture.model.measuring import measure, pieces
@@ -46,6 +46,18 @@ def _candidates(
     return [{"rank": rank, **row} for rank, (row, _, _) in enumerate(found, 1)], ranks
 
 
+def _read(source: Any, mask: Any) -> tuple[Image, np.ndarray, list[Flag]]:
+    """The scan, and its mask without the voxels that are not finite, which would otherwise pass for a lesion."""
+    given = load(source)
+    image, _ = load_scan(given)
+    marked = load_mask(mask, image)
+    inside = marked & np.isfinite(given.data).reshape(marked.shape) if given.data.dtype.kind == "f" else marked
+    if not inside.any():
+        raise InputError("No voxel in the mask is finite; check the scan and the mask.")
+    count = np.count_nonzero(marked) - np.count_nonzero(inside)
+    return image, inside, [Flag("not_finite", f"{count} voxels are not finite and were left out.")] if count else []
+
+
 def search(image: Any, mask: Any, **options: Any) -> Segmentation:
     """Rank the regions of unusual texture or intensity inside an organ.
 
@@ -59,14 +71,16 @@ def search(image: Any, mask: Any, **options: Any) -> Segmentation:
     settings = SearchOptions.parse(options)
     if mask is None:
         raise InputError("The search needs a mask of the organ to search in.")
-    image, _ = load_scan(image)
-    grid, inside = image.grid, load_mask(mask, image)
+    image, inside, flags = _read(image, mask)
+    grid = image.grid
     box = bounding_box(inside, np.ceil(settings.diameter / 2 / grid.spacing).astype(int))
     scan = Image(np.ascontiguousarray(image.data[box]), grid[box])
     part = unlikeliness_of(scan, np.ascontiguousarray(inside[box]), settings.diameter)
     rows, ranked = _candidates(scan, part, settings)
-    unlikeliness, ranks = np.zeros(grid.shape, np.float32, "F"), np.zeros(grid.shape, ranked.dtype, "F")
-    probabilities = np.zeros((*grid.shape, 2), np.float32, "F")
+    if not rows:
+        flags.append(Flag("no_candidate", "No region is unusual enough to be a candidate."))
+    unlikeliness, ranks = sparse_zeros(grid.shape), sparse_zeros(grid.shape, ranked.dtype)
+    probabilities = sparse_zeros((*grid.shape, 2))
     probabilities[..., 0] = 1
     for slab in slab_ranges(scan.grid):
         values, rank = np.asfortranarray(part[..., slab]), ranked[..., slab]
@@ -82,6 +96,6 @@ def search(image: Any, mask: Any, **options: Any) -> Segmentation:
         maps={"unlikeliness": Image(unlikeliness, grid), "ranks": LabelMap(ranks, grid)},
         measurements={"candidates": len(rows)},
         tables={"candidates": rows},
-        flags=() if rows else (Flag("no_candidate", "No region is unusual enough to be a candidate."),),
+        flags=tuple(flags),
         provenance=provenance("texture search", settings),
     )

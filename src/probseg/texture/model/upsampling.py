@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from probseg.parallel import map_threads
-from probseg.segmentation.posteriors import put_sparsely, slab_ranges
+from probseg.segmentation.posteriors import put_sparsely, slab_ranges, sparse_zeros
 from probseg.space import Grid, Image, LabelMap, bounding_box
 from probseg.space.resample import resample
 from probseg.stats import likeliest
@@ -43,7 +43,7 @@ def _decide(maps: np.ndarray, values: np.ndarray, labels: np.ndarray, part: slic
 def on_scan(beliefs: Image, grid: Grid, mask: np.ndarray | None, names: Mapping[int, str]) -> tuple[LabelMap, Image]:
     """Labels and probabilities on `grid`. Interpolating before deciding gives smooth borders."""
     values = np.array(list(names), np.result_type(*map(np.min_scalar_type, (min(names), max(names)))))
-    probabilities = np.zeros((*grid.shape, len(names)), np.float32, order="F")
+    probabilities = sparse_zeros((*grid.shape, len(names)))
     labels, maps = np.full(grid.shape, values[0], order="F"), np.moveaxis(probabilities, -1, 0)
     maps[0] = 1
     for index in range(1, len(names)):
