@@ -1,11 +1,12 @@
 """Registration, and probabilistic atlases averaged from labelled cases."""
 
 from probseg.atlas.average import Atlas, build_atlas, class_shares
-from probseg.atlas.pyramid import with_seen
+from probseg.atlas.pyramid import SEEN
 from probseg.atlas.registration import Registration, Search, centre_of_mass, register
 from probseg.atlas.warp import invert
 
 __all__ = [
+    "SEEN",
     "Atlas",
     "Registration",
     "Search",
@@ -14,5 +15,4 @@ __all__ = [
     "class_shares",
     "invert",
     "register",
-    "with_seen",
 ]

@@ -9,6 +9,7 @@ from probseg.space import Grid, Image, as_image
 from probseg.space.resample import grid_at, resample, smooth
 
 SEEN = "<seen>"
+"""A last channel of this name says how much of each voxel was seen; the others are already multiplied by it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from probseg.atlas.pyramid import Level, gradient
+from probseg.parallel import map_blocks
 from probseg.space import Grid, Image, as_image
-from probseg.space.resample import Transform, blurred, grid_at, mapped_indices, resample, sample, smooth
+from probseg.space.resample import BLOCK, Transform, blurred, grid_at, mapped_indices, resample, sample, smooth
 
 AXES = ("x", "y", "z")
 LONGEST_STEP = 0.6
@@ -81,9 +82,15 @@ def invert(transform: Transform, grid: Grid) -> Transform:
         return Transform(back)
     to_voxels = np.linalg.inv(moves.grid.affine)
     in_voxels = replace(moves, data=(moves.data @ to_voxels[:3, :3].T).astype(np.float32))
-    goal = mapped_indices(grid, to_voxels @ back @ grid.affine)
-    shift = -sample(in_voxels, goal, None)
-    for _ in range(10):  # shift = -moves(goal + shift), damped so that it also converges where the warp stretches
-        shift -= 0.6 * (shift + sample(in_voxels, goal + shift, None))
-    millimetres = shift @ (transform.matrix @ moves.grid.affine)[:3, :3].T.astype(np.float32)
-    return Transform(back, Image(millimetres.reshape(*grid.shape, 3), grid, AXES))
+    to_millimetres = (transform.matrix @ moves.grid.affine)[:3, :3].T.astype(np.float32)
+    out = np.empty((int(np.prod(grid.shape)), 3), np.float32)
+
+    def solve(start: int, stop: int) -> None:
+        goal = mapped_indices(grid, to_voxels @ back @ grid.affine, start, stop)
+        shift = -sample(in_voxels, goal, None)
+        for _ in range(10):  # shift = -moves(goal + shift), damped so that it also converges where the warp stretches
+            shift -= 0.6 * (shift + sample(in_voxels, goal + shift, None))
+        out[start:stop] = shift @ to_millimetres
+
+    map_blocks(solve, len(out), BLOCK)
+    return Transform(back, Image(out.reshape(*grid.shape, 3), grid, AXES))

@@ -10,7 +10,7 @@ from probseg.brain.head import LARGEST_BRAIN_ML, NO_BRAIN, place_in_head, zones
 from probseg.brain.morphology import dilated, filled
 from probseg.brain.outline import SPACING, outline
 from probseg.brain.placement import POOR, SMALLEST_ML, coarse_brain, place
-from probseg.brain.template import icbm152
+from probseg.brain.template import brain_share, icbm152
 from probseg.errors import InputError
 from probseg.progress import step
 from probseg.segmentation import Flag
@@ -46,8 +46,7 @@ def _foreground(image: Image) -> np.ndarray | None:
 
 
 def _brain_shape(grid: Grid, transform: Transform) -> np.ndarray:
-    tissues = icbm152()
-    return resample(Image(tissues.data.sum(axis=-1), tissues.grid), grid, transform).data > 0.5
+    return resample(brain_share(), grid, transform).data > 0.5
 
 
 def _as_stripped(image: Image, foreground: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -71,9 +70,10 @@ def _working_copy(image: Image) -> Image:
     low, high = np.percentile(sparse[np.isfinite(sparse)], [2, 99.8]).astype(np.float32)
     values = np.clip(image.data, low, high, dtype=np.float32)
     values[np.isnan(values)] = low
+    values -= low
+    values /= (high - low) or 1
     upright = canonical(replace(image, data=values))
-    head = resample(upright, grid_at(upright.grid, SPACING), fill=None)
-    return replace(head, data=np.maximum(head.data - low, 0) / ((high - low) or 1))
+    return resample(upright, grid_at(upright.grid, SPACING), fill=None)
 
 
 def _from_head(image: Image) -> Extraction:

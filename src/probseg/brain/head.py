@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from probseg.atlas import Registration, Search, register, with_seen
+from probseg.atlas import SEEN, Registration, Search, register
 from probseg.brain.morphology import dilated, eroded, filled, largest_part, spanned
 from probseg.brain.placement import ENLARGED, joining, local_level, pitched, quarter_turns
-from probseg.brain.template import icbm152
+from probseg.brain.template import brain_share, icbm152
 from probseg.errors import InputError
 from probseg.space import Image, as_image
 from probseg.space.resample import grid_at, mapped_indices, resample
@@ -30,23 +30,22 @@ def head_template() -> Image:
 
     It is unseen where heads differ most: beyond the shell, and over 20 mm deep, where ventricles may be of any size.
     """
-    tissues = icbm152()
-    brain = tissues.data.sum(axis=-1, keepdims=True)
-    data = np.concatenate([tissues.data, np.maximum(1 - brain, 0), brain - tissues.data[..., 2:] / 2], axis=-1)
-    inside = brain[..., 0] > 0.5
-    data[~dilated(inside, 3) | eroded(inside, 10)] = np.nan
-    fine = with_seen(Image(data, tissues.grid, (*tissues.channels, "skull", "signal")))
-    return resample(fine, grid_at(fine.grid, 4.0), fill=None)
+    tissues, brain = icbm152(), brain_share().data
+    seen = dilated(brain > 0.5, 3) & ~eroded(brain > 0.5, 10)
+    maps = {name: tissues.channel(name) for name in tissues.channels}
+    maps |= {"skull": np.maximum(1 - brain, 0), "signal": brain - maps["CSF"] / 2, SEEN: seen}
+    grid = grid_at(tissues.grid, 4.0)
+    shrunk = [resample(Image(each * seen, tissues.grid), grid, fill=None).data for each in maps.values()]
+    return Image(np.stack(shrunk, axis=-1), grid, tuple(maps))
 
 
 @cache
 def zones() -> Image:
     """The "vault", and where brain is "possible": 20 mm beyond the template there, and 8 mm near the eyes and neck."""
-    tissues = icbm152()
-    brain = tissues.data.sum(axis=-1) > 0.5
-    height = mapped_indices(tissues.grid[:1, :1, :], tissues.grid.affine)[:, 2]  # the template's last axis is vertical
+    brain, grid = brain_share().data > 0.5, brain_share().grid
+    height = mapped_indices(grid[:1, :1, :], grid.affine)[:, 2]  # the template's last axis is vertical
     possible = (dilated(brain, 4) | dilated(brain & (height > 15), 10)) & (height > -70)
-    return Image(np.stack(np.broadcast_arrays(possible, height > 0), axis=-1), tissues.grid, ("possible", "vault"))
+    return Image(np.stack(np.broadcast_arrays(possible, height > 0), axis=-1), grid, ("possible", "vault"))
 
 
 def _solid(head: Image) -> tuple[Image, np.ndarray]:

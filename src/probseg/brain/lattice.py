@@ -88,9 +88,13 @@ def even_sample(scan: Scan, voxels: Sample, count: int) -> Sample:
 
 
 def _flatness(values: np.ndarray, indices: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    steps, last = np.diag(np.maximum(np.rint(1 / spacing), 1).astype(int)), np.subtract(values.shape, 1)
-    ahead, behind = (values[tuple(np.clip(indices[:, None] + way * steps, 0, last).T)] for way in (1, -1))
-    slopes = ((ahead - behind) ** 2).sum(0)
+    """From differences about a millimetre to either side."""
+    here, slopes = list(np.ascontiguousarray(indices.T)), np.zeros(len(indices), np.float32)
+    for axis, step in enumerate(np.maximum(np.rint(1 / spacing), 1).astype(int)):
+        ahead, behind = here.copy(), here.copy()
+        ahead[axis] = np.minimum(here[axis] + step, values.shape[axis] - 1)
+        behind[axis] = np.maximum(here[axis] - step, 0)
+        slopes += (values[tuple(ahead)] - values[tuple(behind)]) ** 2
     return 1 / (1 + slopes / (np.median(slopes) + np.float32(1e-6)))
 
 

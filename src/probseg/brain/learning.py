@@ -16,7 +16,7 @@ from probseg.brain.learning_options import AtlasOptions
 from probseg.brain.network import fit_network
 from probseg.brain.protocol import CLASSES, SEARCH, BrainAtlas, Findings, describe
 from probseg.brain.recipe import study
-from probseg.brain.template import TISSUES, icbm152
+from probseg.brain.template import TISSUES, brain_share, icbm152
 from probseg.cluster import distribute
 from probseg.errors import InputError, ProbsegError
 from probseg.io.cases import Names
@@ -113,7 +113,7 @@ def _average(files: Sequence[Path]) -> atlas.Atlas:
         return example.findings.tissues(), example.labels
 
     whole = icbm152()
-    box = bounding_box(whole.data.sum(axis=-1) > 0.1, 6)
+    box = bounding_box(brain_share().data > 0.1, 6)
     reference, starts = Image(whole.data[box], whole.grid[box], TISSUES), [Example.read(file).start for file in files]
     mean = atlas.build_atlas(load, starts, CODES, reference, SEARCH, unlabelled=IGNORED)
     parts = (mean.template, mean.probabilities)

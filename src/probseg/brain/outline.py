@@ -25,7 +25,7 @@ SULCUS = 7.5
 
 
 @dataclass(frozen=True)
-class Levels:
+class Brightness:
     """The intensity of each tissue, in any contrast."""
 
     gm: float
@@ -40,7 +40,7 @@ class Levels:
         return (darker + floor) / 2, 1.3 * max(self.gm, self.wm, self.csf)
 
 
-def _levels(values: np.ndarray, tissues: np.ndarray, typical: float) -> Levels:
+def _levels(values: np.ndarray, tissues: np.ndarray, typical: float) -> Brightness:
     """From rows of deep voxels. What is far from the brain's `typical` intensity is fluid, whatever the template says.
 
     The template's CSF is mostly misplaced GM, so CSF is read from the far tail.
@@ -50,10 +50,10 @@ def _levels(values: np.ndarray, tissues: np.ndarray, typical: float) -> Levels:
         raise InputError(NO_BRAIN)
     gm, wm = (float(np.median(values[solid][share >= np.percentile(share, 80)])) for share in tissues[solid].T[:2])
     wet = values[tissues[:, 2] >= np.percentile(tissues[:, 2], 97)]
-    return Levels(gm, wm, float(np.percentile(wet, 20 if gm < wm else 80)))
+    return Brightness(gm, wm, float(np.percentile(wet, 20 if gm < wm else 80)))
 
 
-def _unshaded(head: Image, tissues: Image, brain: np.ndarray, deep: np.ndarray) -> tuple[np.ndarray, Levels]:
+def _unshaded(head: Image, tissues: Image, brain: np.ndarray, deep: np.ndarray) -> tuple[np.ndarray, Brightness]:
     """Divided by a wide local ratio of the solid tissue's intensity to what the template expects."""
     every = (slice(None, None, 2),) * 3
     values, shares, grid = head.data[every], tissues.data[every], head.grid[every]
@@ -84,7 +84,7 @@ def _flood(
     return brain, other
 
 
-def outline(head: Image, tissues: Image, zones: Image) -> tuple[np.ndarray, Levels]:
+def outline(head: Image, tissues: Image, zones: Image) -> tuple[np.ndarray, Brightness]:
     """The brain with its ventricles and sulci. The template's `tissues` and `zones` lie on the grid of `head`.
 
     Brain and head are flooded from seeds, through bright voxels first, so that they meet in the dark bone between.

@@ -1,6 +1,5 @@
 """From values at the mask's voxels to images on the input's grid, and to FAST's files."""
 
-import mmap
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +10,7 @@ from probseg.brain.scan import Scan, upright
 from probseg.brain.tissues import TissueFit
 from probseg.errors import InputError
 from probseg.segmentation import Segmentation
+from probseg.segmentation.posteriors import sparse_zeros
 from probseg.space import Image, LabelMap
 
 LABELS = {"background": 0, "GM": 1, "WM": 2, "CSF": 3, "lesion": 7}
@@ -18,15 +18,10 @@ LABELS = {"background": 0, "GM": 1, "WM": 2, "CSF": 3, "lesion": 7}
 FAST_ORDER = {"t1": ("CSF", "GM", "WM"), "t2": ("CSF", "GM", "WM"), "pd": ("WM", "GM", "CSF")}
 
 
-def _sparse_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Zeros that take memory only where they are written. NumPy's own come in huge pages, each spanning many slices."""
-    return np.frombuffer(mmap.mmap(-1, 4 * int(np.prod(shape)), access=mmap.ACCESS_COPY), np.float32).reshape(shape)
-
-
 def class_maps(scan: Scan, rows: Mapping[str, np.ndarray]) -> Image:
     """A channel per class, in the order of their labels. A lesion fills its voxels."""
     names = [name for name in LABELS if name in rows or (name == "lesion" and scan.lesion is not None)]
-    volumes = _sparse_zeros((len(names), *scan.whole.shape))
+    volumes = sparse_zeros((*scan.whole.shape[::-1], len(names))).T
     for name, volume in zip(names, volumes, strict=True):
         if name in rows:
             volume[scan.box][scan.mask] = rows[name]

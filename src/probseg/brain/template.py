@@ -25,3 +25,10 @@ def icbm152() -> Image:
     gm, wm = (resample(each, grid).data / np.float32(each.data.max()) for each in (grey, white))
     tissues = np.stack([gm, wm, np.maximum(brain - gm - wm, 0)], axis=-1)
     return Image(tissues, grid, TISSUES)
+
+
+@cache
+def brain_share() -> Image:
+    """The share of each voxel of `icbm152` that is brain."""
+    tissues = icbm152()
+    return Image(tissues.channel("GM") + tissues.channel("WM") + tissues.channel("CSF"), tissues.grid)

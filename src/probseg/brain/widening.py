@@ -39,7 +39,7 @@ def _is_hollow(mask: np.ndarray, image: Image) -> bool:
     if len(enclosed) <= HOLLOW * len(own) or not own.size:
         return False
     low, high = np.percentile(own.astype(float), [1, 99])
-    return np.count_nonzero((enclosed < low) | (enclosed > high)) > HOLLOW * len(own)
+    return len(enclosed[(enclosed < low) | (enclosed > high)]) > HOLLOW * len(own)
 
 
 def widened(mask: np.ndarray, images: Sequence[Image]) -> np.ndarray | None:
