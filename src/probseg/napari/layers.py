@@ -14,7 +14,7 @@ from probseg.errors import InputError, warn
 from probseg.io import label_colour
 from probseg.napari import view
 from probseg.segmentation import Segmentation
-from probseg.space import Grid, Image, LabelMap, align, fingerprint
+from probseg.space import Grid, Image, LabelMap, align, fingerprint, sparsely
 
 LayerData = tuple[np.ndarray, dict[str, Any], str]
 KEY = "probseg"
@@ -56,7 +56,7 @@ class Marked:
 
 def _window(data: np.ndarray) -> tuple[float, float]:
     """Contrast limits that a few extreme or missing voxels do not decide."""
-    sample = data[tuple(slice(None, None, max(1, length // 48)) for length in data.shape)]
+    sample = data[sparsely(data.shape, 48)]
     finite = sample[np.isfinite(sample)].astype(float)
     low, high = np.percentile(finite, [0.5, 99.5]) if finite.size else (0, 1)
     if low == high:

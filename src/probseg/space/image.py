@@ -61,9 +61,14 @@ def as_image(values: np.ndarray, grid: Grid) -> Image:
     return Image(values, grid, tuple(map(str, range(values.shape[-1]))) if values.ndim > grid.ndim else ())
 
 
+def sparsely(shape: tuple[int, ...], count: int = 64) -> tuple[slice, ...]:
+    """The slices of an even sample, with `count` voxels or up to twice that along each axis that has so many."""
+    return tuple(slice(None, None, max(1, length // count)) for length in shape)
+
+
 def fingerprint(image: Image) -> str:
     """A short digest of the voxels, by which a model recognises its training cases without keeping their names."""
-    sample = image.data[tuple(slice(None, None, max(1, length // 64)) for length in image.data.shape)]
+    sample = image.data[sparsely(image.data.shape, 64)]
     digest = hashlib.sha256(repr(image.data.shape).encode())
     digest.update(np.ascontiguousarray(sample, "<f4").tobytes())
     return digest.hexdigest()[:16]

@@ -7,7 +7,7 @@ import numpy as np
 
 from probseg.errors import InputError
 from probseg.io import load
-from probseg.space import Grid, Image
+from probseg.space import Grid, Image, sparsely
 from probseg.space.resample import resample
 from probseg.texture.model.grids import corners, covering, upright
 
@@ -51,7 +51,7 @@ def load_scan(source: Any) -> tuple[Image, int]:
 
 def thinned(data: np.ndarray) -> np.ndarray:
     """An even sample of a volume, large enough for percentiles."""
-    return data[tuple(slice(None, None, max(1, length // 64)) for length in data.shape)]
+    return data[sparsely(data.shape)]
 
 
 def modality_of(image: Image) -> str:
