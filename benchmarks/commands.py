@@ -1,100 +1,102 @@
-"""Start-up, and every command on a small and a large input: `python benchmarks/commands.py startup|commands`."""
+"""Start-up, and every command and function at three sizes: `python benchmarks/commands.py startup|jobs [FAMILY...]`."""
 
+import gc
+import io
 import os
 import sys
-import tempfile
+from contextlib import chdir, redirect_stdout
+from importlib import import_module
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from warnings import catch_warnings
 
-from measure import DATA, PROBSEG, cpu_time, print_table, run
+import baselines
+import cv2
+import numpy as np
+import SimpleITK
+from measure import PROBSEG, call_cost, cpu_time, print_table, run
+from threadpoolctl import threadpool_limits
+from workloads import FAMILIES
 
 import probseg
-from probseg import brain, phantoms, skin, texture
-from probseg.io import write_image
+from probseg.cli.entry import COMMANDS
+
+SMALL, LARGE, TENFOLD = SIZES = range(3)
 
 
-def startup(scratch):
-    def least(*command):
-        return min(run(*command).cpu for _ in range(5))
-
-    numpy = least(sys.executable, "-c", "import numpy")
-    helps = {" ".join(words): least(*PROBSEG, *words) for words in (["--help"], ["brain", "segment", "--help"])}
-    os.environ["NUMBA_CACHE_DIR"] = str(scratch / "cache")
-    first, second = (run(*PROBSEG, "demo", "-o", scratch / name).cpu for name in ("first", "second"))
-    del os.environ["NUMBA_CACHE_DIR"]
-    rows = [[f"`probseg {words}`", cpu, f"{cpu / numpy:.1f}x `import numpy`"] for words, cpu in helps.items()]
-    rows += [["The first `probseg demo`", first, f"{first - second:.0f} s of compiling"], ["The next", second, ""]]
-    print_table(["", "CPU seconds", ""], rows)
+def least(*command):
+    return min((run(*command) for _ in range(5)), key=lambda cost: cost.cpu)
 
 
-def _scan_jobs(scratch, size, scan, truth, model):
-    """By command: its words, and the function behind it."""
-    liver, out = scratch / f"{size}_liver.nii.gz", scratch / size
-    labels = probseg.load_labels(truth)
-    write_image(probseg.LabelMap((labels.data == 1).astype("u1"), labels.grid), liver)
-    maps = {"features": ["contrast", "joint_entropy"]}
-    return {
-        "info": ([scan], lambda: probseg.load(scan)),
-        "convert": ([scan, "-o", f"{out}.nrrd"], None),
-        "texture maps": (
-            [scan, "-o", f"{out}.nii", "--features", *maps["features"]],
-            lambda: texture.maps(scan, **maps),
-        ),
-        "texture features": ([scan, "--mask", liver, "-o", f"{out}.csv"], lambda: texture.features(scan, liver)),
-        "texture predict": ([scan, "--model", model, "-o", out], lambda: texture.predict(scan, model)),
-        "texture search": ([scan, "--mask", liver, "-o", f"{out}_search"], lambda: texture.search(scan, liver)),
-        "fuse": ([out, out, "-o", f"{out}_fused"], lambda: probseg.fuse([out, out])),
-        "evaluate": ([out, truth], lambda: probseg.evaluate(out, truth)),
-    }
+def startup():
+    costs = {"`import numpy`": least(sys.executable, "-c", "import numpy")}
+    costs |= {f"`probseg {words}`": least(*PROBSEG, *words.split()) for words in ("--help", "brain segment --help")}
+    os.environ["NUMBA_CACHE_DIR"] = str(Path("cache").resolve())
+    for title, folder in ("The first `probseg demo`, which compiles", "first"), ("The next", "next"):
+        costs[title] = run(*PROBSEG, "demo", "-o", folder)
+    numpy = costs["`import numpy`"].cpu
+    rows = [[title, cost.cpu, round(cost.peak_mb), f"{cost.cpu / numpy:.1f}"] for title, cost in costs.items()]
+    print_table(["", "CPU seconds", "Peak MB", "Times `import numpy`"], rows)
 
 
-def _photograph_jobs(scratch, size, shape):
-    photograph, strokes, out = scratch / f"{size}.jpg", scratch / f"{size}.png", scratch / f"{size}_skin"
-    image, truth = phantoms.skin_phantom(7, shape=shape)
-    seeds = 0 * truth.data
-    seeds[::20, ::20] = 1 + truth.data[::20, ::20]
-    write_image(image, photograph)
-    write_image(probseg.LabelMap(seeds, truth.grid), strokes)
-    return {
-        "skin segment": ([photograph, "-o", out], lambda: skin.segment(photograph)),
-        "walk": (
-            [photograph, "--seeds", strokes, "-o", f"{out}_walk"],
-            lambda: probseg.random_walker(photograph, strokes),
-        ),
-    }
+def public_name(function):
+    for package in ("", "brain.", "texture.", "skin.", "io.", "cohort."):
+        if getattr(import_module(f"probseg.{package}".rstrip(".")), function.__name__, None) is function:
+            return package + function.__name__
+    raise ValueError(f"{function} is not public.")
 
 
-def _brain_jobs(scratch, size, head):
-    return {"brain segment": ([head, "-o", scratch / f"{size}_brain"], lambda: brain.segment(head))}
+def measure_job(job, size, commands, functions, start):
+    """Enter the job's costs under its names, and at the large size its baseline's."""
+    if size == LARGE:
+        with redirect_stdout(io.StringIO()):
+            baseline, outputs = call_cost(job.baseline)
+    if job.call:
+        if size == SMALL:
+            job.call()  # imports and compiles
+        entry = functions.setdefault(public_name(job.call.func), {})
+        entry[size] = call_cost(job.call)[0]
+        if size == LARGE:
+            entry["baseline"] = job.against, baseline.cpu
+    if job.command:
+        name = next(name for name in COMMANDS if job.command.startswith(name))
+        entry = commands.setdefault(name, {})
+        entry[size] = run(*PROBSEG, *job.command.split(), *["--threads=1"] * (name != "info"))
+        if size == LARGE:
+            writing, _ = cpu_time(lambda: baselines.write(outputs or [], "baseline.nii.gz"))
+            entry["baseline"] = job.against, start + baseline.cpu + writing
 
 
-def commands(scratch):
-    model, cases = scratch / "organs.model", DATA / "ct/btcv/cases.csv"
-    scans = {"small": DATA / "ct/totalseg", "large": DATA / "ct/ircad"}
-    inputs = {"`btcv`, four scans": {"texture train": ([cases, "-o", model], lambda: texture.train(cases))}}
-    for size, folder in scans.items():
-        image = folder / "image.nii.gz"
-        inputs[f"CT, {probseg.load(image).data.size / 1e6:.0f} M voxels"] = _scan_jobs(
-            scratch, size, image, folder / "labels.nii.gz", model
-        )
-    for size, name, title in (("small", "elderly1", "Head, 2 mm"), ("large", "colin27", "Head, 1 mm")):
-        inputs[title] = _brain_jobs(scratch, size, DATA / "brain/head" / name / "image.nii.gz")
-    for size, shape in (("small", (384, 512)), ("large", (3000, 4000))):
-        inputs[f"Photograph, {shape[0] * shape[1] / 1e6:.2g} MP"] = _photograph_jobs(scratch, size, shape)
-    rows, warm = [], set()
-    with probseg.threads(1):
-        for title, jobs in inputs.items():
-            for command, (words, function) in jobs.items():
-                if function and command not in warm:
-                    function()
-                    warm.add(command)
-                cost = run(*PROBSEG, *command.split(), *words, *["--threads", 1] * (command not in ("info", "convert")))
-                rows.append(
-                    [f"`{command}`", title, cost.cpu, round(cost.peak_mb), cpu_time(function)[0] if function else ""]
-                )
-    print_table(["Command", "Input", "CPU seconds", "Peak MB", "Python"], sorted(rows, key=lambda row: row[0]))
+def rounded(value):
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
+
+
+def print_ranked(title, entries):
+    rows = []
+    for name, entry in entries.items():
+        against, seconds = entry["baseline"]
+        costs = [f"{rounded(cost.cpu)} / {cost.peak_mb:.0f}" if cost else "" for cost in map(entry.get, SIZES)]
+        growth = f"{entry[TENFOLD].cpu / entry[LARGE].cpu / 10:.2f}" if TENFOLD in entry else ""
+        rows.append([f"`{name}`", rounded(entry[LARGE].cpu / seconds), against, *costs, growth])
+    header = [title, "Gap", "Baseline", "Small", "Large", "Ten times", "Growth"]
+    print_table(header, sorted(rows, key=lambda row: -float(row[1])))
+
+
+def jobs(*families):
+    commands, functions, start = {}, {}, least(sys.executable, "-c", "import nibabel").cpu
+    gc.freeze()  # or every collection during a job would search all of the peers' modules
+    cv2.setNumThreads(1)
+    SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    with probseg.threads(1), threadpool_limits(1), catch_warnings(action="ignore"):
+        for family, size in product(families or FAMILIES, SIZES):
+            with TemporaryDirectory(dir=Path.cwd()) as folder, chdir(folder):
+                for job in FAMILIES[family](size):
+                    measure_job(job, size, commands, functions, start)
+    print_ranked("Command", commands)
+    print_ranked("Function", functions)
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as folder:
-            {"startup": startup, "commands": commands}[section](Path(folder))
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        {"startup": startup, "jobs": jobs}[sys.argv[1]](*sys.argv[2:])

@@ -60,12 +60,15 @@ def _memory_mb(field):
 
 
 def call_cost(function):
-    """The cost of a call in this process, on Linux. Its memory is the most that it added."""
+    """The cost of a call in this process, on Linux, and what it returned. Its memory is the most that it added."""
     ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
     before, start = _memory_mb("VmRSS"), time.perf_counter()
-    cpu, _ = cpu_time(function)
-    return Cost(cpu, time.perf_counter() - start, _memory_mb("VmHWM") - before)
+    cpu, value = cpu_time(function)
+    wall, added = time.perf_counter() - start, _memory_mb("VmHWM") - before
+    if cpu < 0.2:  # one pass of the garbage collector would swamp it
+        cpu = min(cpu, cpu_time(function, 2)[0])
+    return Cost(cpu, wall, added), value
 
 
 def print_table(header, rows):
