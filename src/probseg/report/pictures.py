@@ -12,7 +12,7 @@ from probseg.io import label_colour
 from probseg.report.pages import data_url
 from probseg.report.planes import Plane, choose_planes, class_values, is_brain, upright
 from probseg.segmentation import Segmentation
-from probseg.space import Image, LabelMap
+from probseg.space import Image, LabelMap, sparsely
 
 HEAT = np.array([(20, 14, 54), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 BRAIN_MARGIN = 6.0
@@ -26,7 +26,7 @@ def encode(pixels: np.ndarray, kind: str = "jpeg", **options: Any) -> bytes:
 
 
 def _sample(data: np.ndarray, ndim: int) -> np.ndarray:
-    return data[tuple(slice(None, None, max(1, length // 48)) for length in data.shape[:ndim])]
+    return data[sparsely(data.shape[:ndim], 48)]
 
 
 def _to_bytes(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probseg.options import Options
-from probseg.space import Grid, Image, LabelMap, fingerprint
+from probseg.space import Grid, Image, LabelMap, fingerprint, sparsely
 from probseg.version import __version__
 
 BACKGROUND = "background"
@@ -90,7 +90,7 @@ class Segmentation:
     @cached_property
     def uncertainty(self) -> float:
         """The mean probability that a labelled voxel's likeliest class is wrong, on an even sample of voxels."""
-        sample = tuple(slice(None, None, max(1, length // 64)) for length in self.grid.shape)
+        sample = sparsely(self.grid.shape)
         rows = self.probabilities.data[sample][self.labels.data[sample] != 0]
         return float(1 - rows.max(-1).mean()) if rows.size else 0.0
 
