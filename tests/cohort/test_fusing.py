@@ -1,5 +1,7 @@
 """Fusing and scoring results that stay on disk."""
 
+import tracemalloc
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import probseg
 from probseg import Grid, Image, InputError
 from probseg.cli import main
 from probseg.io import write_image
+from probseg.io.class_maps import read_maps
 from probseg.segmentation import posteriors
 from tests.cohort.examples import AFFINE, summary, write
 from tests.cohort.test_saving import example
@@ -89,3 +92,46 @@ def test_another_methods_background_and_unclassified_voxels_get_no_label(tmp_pat
     write(tmp_path / "x_label-CSF_probseg.nii", np.float32([[[0, 0, 0.8]]]))
     labels = probseg.load_result(tmp_path).labels
     assert labels.data.ravel().tolist() == [0, 0, 1] and labels.names == {0: "background", 1: "CSF"}
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nii"])
+def test_results_may_have_more_maps_than_files_can_be_open(tmp_path, ending):
+    resource = pytest.importorskip("resource")
+    truth = np.arange(6 * 7 * 8).reshape(GRID.shape) % 117 + 1
+    for value in range(1, 118):
+        write(tmp_path / f"x_label-{value:03}_probseg{ending}", np.float32(truth == value))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        fused = probseg.fuse([tmp_path] * 3)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    np.testing.assert_array_equal(fused.labels, truth)
+
+
+def test_a_map_that_is_replaced_half_way_is_refused(tmp_path):
+    grid = Grid((64, 64, 3), AFFINE)
+    path = write(tmp_path / "map.nii", np.ones(grid.shape, "f4"))
+    slabs = read_maps({"liver": path}, ["liver"], grid)
+    next(slabs)
+    write(path, np.ones(grid.shape, "f8"))
+    with pytest.raises(InputError, match="changed while"):
+        list(slabs)
+
+
+def test_turned_maps_are_not_all_held_as_they_were_read(tmp_path):
+    grid = Grid((64, 64, 64), AFFINE)
+    empty = Image(np.zeros(grid.shape, "f4"), grid[::-1, :, :])
+    write_image(empty, path := tmp_path / "map.nii")
+    files = dict.fromkeys("abcdefgh", path)
+    tracemalloc.start()
+    try:
+        next(read_maps(files, list(files), grid))
+        assert tracemalloc.get_traced_memory()[1] < 4 * empty.data.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_maps_too_large_for_the_machine_are_a_lack_of_memory():
+    with pytest.raises(MemoryError):
+        posteriors.sparse_zeros((2**20,) * 3)

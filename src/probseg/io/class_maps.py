@@ -10,7 +10,7 @@ import numpy as np
 from probseg.errors import InputError
 from probseg.io import nifti_fields as fields
 from probseg.io.cases import read_names
-from probseg.io.guards import refusing
+from probseg.io.guards import MAX_TEXT_BYTES, refusing
 from probseg.io.paths import case_name, ending, is_image
 from probseg.io.sources import load
 from probseg.io.streams import open_bytes
@@ -32,7 +32,7 @@ def _plain_voxels(path: Path, grid: Grid) -> tuple[int, np.dtype] | None:
     dtype = np.dtype(fields.DATATYPES.get(int(header["datatype"]), "u1"))
     plain = (
         dtype.kind == "f"
-        and header["sizeof_hdr"] + 4 <= header["vox_offset"]
+        and header["sizeof_hdr"] + 4 <= header["vox_offset"] <= MAX_TEXT_BYTES
         and header.dtype["sizeof_hdr"].isnative
         and (np.nan_to_num(header["scl_slope"]) == 0 or (header["scl_slope"], header["scl_inter"]) == (1, 0))
         and header["dim"][: grid.ndim + 1].tolist() == [grid.ndim, *grid.shape]
@@ -41,13 +41,25 @@ def _plain_voxels(path: Path, grid: Grid) -> tuple[int, np.dtype] | None:
     return (int(header["vox_offset"]), dtype) if plain else None
 
 
+def _whole_map(path: Path, name: str, grid: Grid) -> np.ndarray:
+    """A map that takes memory only where it is not 0, because those of all the other classes are held with it."""
+    image = load(path)
+    if image.channels:
+        raise InputError(f"{path} has the channels {', '.join(image.channels)}; give each class a file of its own.")
+    data, whole = align(image, grid, f"map of {name}").data, sparse_zeros(grid.shape)
+    white = np.iinfo(data.dtype).max if data.dtype.kind == "u" and ending(path) == ".png" else 1
+    for part in slab_ranges(grid):
+        put_sparsely(whole[..., part], np.divide(data[..., part], white, dtype=np.float32))
+    return whole
+
+
 def _read_map(path: Path, name: str, grid: Grid) -> Iterator[np.ndarray]:
     """One map's slabs. A file that must be turned, cropped, scaled or decoded is read whole first."""
     with refusing(path, "a valid NIfTI file"):
         if plain := _plain_voxels(path, grid):
             offset, dtype = plain
-            with open_bytes(path) as file:
-                file.seek(offset)
+            with open_bytes(path, hold=False) as file:  # every class of every result is read in step
+                file.read(offset)
                 for part in slab_ranges(grid):
                     slab = np.empty((part.stop - part.start, *grid.shape[-2::-1]), dtype)
                     if file.readinto(slab.data.cast("B")) < slab.nbytes:  # type: ignore[attr-defined]
@@ -57,12 +69,8 @@ def _read_map(path: Path, name: str, grid: Grid) -> Iterator[np.ndarray]:
                     return
             load(path)  # bytes follow the voxels, and the reader decides whether that is damage
             return
-    image = load(path)
-    if image.channels:
-        raise InputError(f"{path} has the channels {', '.join(image.channels)}; give each class a file of its own.")
-    data = align(image, grid, f"map of {name}").data
-    white = np.iinfo(data.dtype).max if data.dtype.kind == "u" and ending(path) == ".png" else 1
-    yield from (np.divide(data[..., part], white, dtype=np.float32) for part in slab_ranges(grid))
+    data = _whole_map(path, name, grid)
+    yield from (data[..., part] for part in slab_ranges(grid))
 
 
 def read_maps(files: Mapping[str, Path], classes: Sequence[str], grid: Grid) -> Slabs:

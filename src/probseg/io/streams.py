@@ -1,5 +1,7 @@
 """Voxels to and from bytes, plain or deflated, with the first axis running fastest."""
 
+import io
+import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -23,10 +25,35 @@ _LAST_DEFLATE_BLOCK = b"\x03\0"
 Block = bytes | np.ndarray
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    """The file's content, inflated if it is gzip."""
+class _Reopening(io.RawIOBase):
+    """A file that is open only during each read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._place, self._first = path, 0, path.stat()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with self._path.open("rb") as file:
+            now = os.fstat(file.fileno())
+            if (now.st_size, now.st_mtime_ns) != (self._first.st_size, self._first.st_mtime_ns):
+                raise InputError(f"{self._path} changed while it was being read; try again once it is written.")
+            file.seek(self._place)
+            count = file.readinto(buffer)
+        self._place += count
+        return count
+
+
+def open_bytes(path: Path, hold: bool = True) -> IO[bytes]:
+    """The file's content, inflated if it is gzip.
+
+    Without `hold` it cannot seek, but does not count against the system's limit on open files, which may be 256.
+    """
     with path.open("rb") as file:
         zipped = file.read(3) == _GZIP_HEADER[:3]
+    if not hold:
+        return igzip.open(_Reopening(path), "rb") if zipped else io.BufferedReader(_Reopening(path))
     return igzip.open(path, "rb") if zipped else path.open("rb")
 
 

@@ -27,7 +27,10 @@ def slab_ranges(grid: Grid) -> list[slice]:
 
 def sparse_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> np.ndarray:
     """Zeros in F order that take memory only where they are written. NumPy's own come in pages of many slices."""
-    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    try:
+        memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError from error
     return np.frombuffer(memory, dtype).reshape(shape, order="F")
 
 
