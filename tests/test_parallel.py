@@ -1,9 +1,11 @@
 import multiprocessing
+import os
 import threading
 
 import pytest
 
 import probseg
+from probseg import parallel
 from probseg.errors import collect_warnings, warn
 from probseg.parallel import map_blocks, map_threads
 from probseg.progress import watch
@@ -53,3 +55,24 @@ def test_a_watcher_cancels_by_raising():
     with probseg.threads(2), watch(cancel), pytest.raises(KeyError, match="Counting"):
         map_threads(started.append, range(1000), "Counting")
     assert len(started) < 10
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "9000000 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(parallel, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+    assert parallel.available_cores() == cores

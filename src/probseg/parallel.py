@@ -1,12 +1,14 @@
 """Threads. Work is cut into blocks that do not depend on the thread count, so neither does any result."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from probseg.errors import InputError
@@ -15,12 +17,25 @@ from probseg.progress import step, watch
 T = TypeVar("T")
 R = TypeVar("R")
 
+CGROUP = Path("/sys/fs/cgroup")
+
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
+@cache
+def _container_cores(cgroup: Path) -> int | None:
+    """A container's CPU quota, as cgroups 2 or 1 state it. Dask reads it too, but is slow to import."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no quota is "max" in the first and -1 in the second
+            quota, period = (int(word) for name in names for word in (cgroup / name).read_text().split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
+
+
 def available_cores() -> int:
-    """The cores that this process was given, which under a batch scheduler is fewer than the machine has."""
+    """The cores that this process was given, which in a batch job or a container is fewer than the machine has."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, _container_cores(CGROUP) or cores)
     granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
     return max(1, min(cores, int(granted))) if granted.isdigit() else cores
 
