@@ -284,6 +284,28 @@ def test_a_mask_of_gm_and_wm_alone_does_not_turn_gm_into_csf(contrast):
     assert "partial_mask" in codes(result)
 
 
+def test_a_mask_with_no_csf_at_all_is_labelled_and_saved(tmp_path):
+    image, _, whole = plain()
+    solid = np.isin(whole.labels.data, (1, 2)) & (whole.probabilities.channel("CSF") < 0.01)
+    result = probseg.brain.segment(image, solid)
+    assert not (result.labels.data == 3).any()
+    assert np.mean(result.labels.data[solid] == whole.labels.data[solid]) > 0.98
+    probseg.save(result, tmp_path, "solid")
+    assert "partial_mask" in codes(probseg.load_result(tmp_path))
+
+
+def test_a_tumour_that_is_cut_out_of_the_mask_stays_out_of_the_fit():
+    image, truth, _ = plain()
+    centre = np.argwhere(truth.data).mean(0) + np.array([8, 3, 5])
+    tumour = np.linalg.norm(np.indices(truth.data.shape).T - centre, axis=-1).T < 9
+    bright, dark = (
+        probseg.brain.segment(Image(np.where(tumour, level, image.data), image.grid), (truth.data > 0) & ~tumour)
+        for level in (1.5 * image.data.max(), 1)
+    )
+    np.testing.assert_array_equal(bright.labels, dark.labels)
+    assert "partial_mask" not in codes(bright)
+
+
 def test_a_cut_out_block_with_hardly_any_csf_is_refused_not_mislabelled(data):
     folder = data / "brain/brainweb/subject18"
     image, brain = probseg.load(folder / "image.nii.gz"), probseg.load_labels(folder / "labels.nii.gz").data > 0

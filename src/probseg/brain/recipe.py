@@ -18,7 +18,7 @@ from probseg.brain.voxels import Rows, classify
 from probseg.errors import FitError, InputError
 from probseg.progress import step
 from probseg.segmentation import Flag, Segmentation, provenance, training_flags
-from probseg.space import Image, align
+from probseg.space import Image, LabelMap, align
 
 
 def _load_scan(source: io.Source) -> Image:
@@ -72,6 +72,12 @@ def study(image: Image, mask: io.Source | None, contrast: str) -> tuple[Findings
     return _findings(fit, fractions or posteriors, located)
 
 
+def _require_tissues(labels: LabelMap) -> None:
+    for name in TISSUES:
+        if not (labels.data == outputs.LABELS[name]).any():
+            raise FitError(f"No voxel was classified as {name}; give a mask that holds all three tissues.")
+
+
 def _result(
     fit: TissueFit, image: Image, located: TissuePriors, atlas: BrainAtlas | None, options: BrainOptions
 ) -> Segmentation:
@@ -82,9 +88,6 @@ def _result(
         followed = follow_protocol(atlas, *_findings(fit, fractions or posteriors, located))
         posteriors, fractions = dict(zip(atlas.classes, followed, strict=True)), None
     labels = outputs.label_map(scan, posteriors)
-    for name in TISSUES:
-        if not (labels.data == outputs.LABELS[name]).any():
-            raise FitError(f"No voxel was classified as {name}; give a mask that holds all three tissues.")
     probabilities = outputs.class_maps(scan, posteriors)
     del posteriors  # each set of rows is freed before the next volumes are made
     shares = outputs.class_maps(scan, fractions) if fractions else None
@@ -144,6 +147,8 @@ def segment(
         fit, flags = widening.narrowed(fit, brain), (widening.WIDENED,)
     del brain, damaged, wider
     result = _result(fit, first, located, learned, settings)
+    if widening.WIDENED not in flags:  # a mask that was fitted from outside may rightly lack one
+        _require_tissues(result.labels)
     flags += (*located.flags, *checks.plausibility(fit, result.volumes))
     if learned is None:
         return replace(result, flags=flags, provenance=provenance("brain segment", settings))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probseg.brain.morphology import spanned
+from probseg.brain.morphology import dilated, eroded, spanned
 from probseg.brain.scan import upright
 from probseg.brain.tissues import NAMING_ML, TissueFit
 from probseg.errors import InputError
@@ -13,7 +13,7 @@ from probseg.segmentation import Flag
 from probseg.space import Image
 
 HOLLOW = 0.02
-"""Masks of whole brains enclose 0.1% or less of unlike voxels; those of GM and WM alone, 6% or more."""
+"""Masks of whole brains, even less a tumour, enclose under 1% of unlike voxels; those of GM and WM, 4% or more."""
 WIDENED = Flag(
     "partial_mask",
     "The mask holds only part of the brain, so the tissues were fitted to more of the scan and labelled in the mask.",
@@ -32,10 +32,15 @@ def _brain_round(mask: np.ndarray, image: Image, least: float) -> np.ndarray | N
 
 
 def _is_hollow(mask: np.ndarray, image: Image) -> bool:
-    """Whether the mask encloses much that is darker or brighter than all of its own, as ventricles and sulci are."""
+    """Whether the mask encloses much that is thin, and darker or brighter than all of its own, as sulci are.
+
+    A thick hole does not count: it may be a tumour that was cut out to keep it from the fit.
+    """
     sparse = tuple(slice(None, None, max(1, round(3 / step))) for step in image.grid.spacing)
     inside, values = mask[sparse], image.data[sparse]
-    own, enclosed = values[inside & np.isfinite(values)], values[spanned(inside, axes=3) & ~inside & (values != 0)]
+    holes = spanned(inside, axes=3) & ~inside
+    thin = holes & ~dilated(eroded(holes, 2), 3)
+    own, enclosed = values[inside & np.isfinite(values)], values[thin & (values != 0)]
     if len(enclosed) <= HOLLOW * len(own) or not own.size:
         return False
     low, high = np.percentile(own.astype(float), [1, 99])
