@@ -106,6 +106,15 @@ def test_inputs_and_other_peoples_stores_are_never_replaced(scan):
         texture.write_maps(scan, mask, probseg.load_labels(mask))
 
 
+@pytest.mark.parametrize("name", ["maps.nii.gz", "maps.zarr"])
+def test_a_tilde_is_the_home_folder(scan, name, monkeypatch):
+    home = scan.with_name("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(scan.parent)
+    assert texture.write_maps(scan, f"~/{name}", features="contrast") == [home / name] == list(home.iterdir())
+    assert not scan.with_name("~").exists()
+
+
 def test_the_maps_command(scan):
     path = scan.with_name("maps.nii")
     words = "--range -100 300 --levels 16 --radius 1 --aggregate averaged --features cluster_shade contrast"

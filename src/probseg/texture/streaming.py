@@ -35,7 +35,8 @@ def write_maps(image: io.Source, path: io.FilePath, mask: io.Source | None = Non
     settings = MapFileOptions.parse(options)
     if is_lazy(image):
         raise InputError("A Dask array is written by Dask; use probseg.texture.maps(array).to_zarr(path).")
-    ending, targets = _targets(Path(path), settings)
+    path = Path(path).expanduser()
+    ending, targets = _targets(path, settings)
     scan, inside, plan = prepare(image, mask, MapOptions.parse(settings.model_dump(exclude={"split"})))
     read = [origin_of(each.grid).files for each in (scan, mask) if isinstance(each, Image | LabelMap)]
     inputs = [*chain(*read), *([mask] if isinstance(mask, str | Path) else [])]
@@ -46,7 +47,7 @@ def write_maps(image: io.Source, path: io.FilePath, mask: io.Source | None = Non
             io.check_output(target, inputs)
     values = as_zyx(scan.data)
     wanted = [box for box in boxes(values.shape) if inside is None or inside[box].any()]
-    with _staging(Path(path)) as folder:
+    with _staging(path) as folder:
         staged = [folder / str(number) for number in range(len(targets))]
         opened = (
             _zarr(staged[0], scan.grid, plan) if ending == ".zarr" else _nifti(staged, scan.grid, plan, settings.split)
