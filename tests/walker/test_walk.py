@@ -263,3 +263,11 @@ def test_bad_input_names_its_cause(change, cause):
     data, seeds, _ = disc()
     with pytest.raises(InputError, match=cause):
         random_walker(**{"data": data, "seeds": seeds} | change)
+
+
+def test_a_prior_may_be_a_result_folder_under_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    data, seeds, _ = disc()
+    first = random_walker(data, seeds)
+    probseg.save(first, "~/first", "disc")
+    np.testing.assert_array_equal(random_walker(data, seeds, prior="~/first").labels, first.labels)

@@ -68,7 +68,7 @@ def read_prior(prior: Any, image: Image, inside: np.ndarray) -> Prior | None:
     """
     if prior is None:
         return None
-    if isinstance(prior, str | PathLike) and Path(prior).is_dir():
+    if isinstance(prior, str | PathLike) and Path(prior).expanduser().is_dir():
         prior = io.load_result(prior)
     if isinstance(prior, str | PathLike):
         prior = io.load(prior)
