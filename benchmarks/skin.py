@@ -15,8 +15,8 @@ import probseg
 from probseg import skin
 from probseg.metrics.overlap import overlap
 from probseg.skin.measure import measure
-from probseg.skin.recipe import LOW_CONFIDENCE
 from probseg.skin.regions import filled, main_region, outlines
+from probseg.skin.trust import LOW_CONFIDENCE
 from probseg.space import Grid, bounding_box
 
 
@@ -71,11 +71,9 @@ def scribble(found, truth):
     return line * (depth > 0) * (kind + 1)
 
 
-def print_walker(photographs_and_models, with_walker):
+def print_walker(with_walker, without):
     """The walker's gain over cutting the same probability at one half."""
-    gain = column(with_walker) - np.concatenate(
-        [column(scored(*part, walker=False)) for part in photographs_and_models]
-    )
+    gain = column(with_walker) - column(without)
     row = [f"{gain.mean():+.4f}", f"{gain.std() / np.sqrt(len(gain)):.4f}", (gain > 0).mean()]
     print_table(["Walker's gain in Dice", "Standard error", "Share of cases improved"], [row])
 
@@ -127,6 +125,7 @@ def validation(_):
     table = [[method, *(f"{column(rows, name).mean():.4f}" for name in names)] for method, rows in methods.items()]
     print_table(["Method", "Dice", "Jaccard", "ISIC score"], table)
     default = methods["Network and walker (default)"]
+    print_walker(default, methods["Network, cut at one half"])
     print_kinds(photographs, default)
     print_confidence(default)
     failures = [pair for pair, row in zip(photographs, default, strict=True) if not row["thresholded_jaccard"]]
@@ -165,6 +164,14 @@ def cut_all_round(rgb, truth):
     return cv2.resize(rgb[window], (256, 192)), cv2.resize(truth[window].view(np.uint8), (256, 192)) > 0
 
 
+def close_up(rgb, truth):
+    """As through a dermatoscope of higher power: the lesion nearly fills a round field with a dark rim."""
+    window = bounding_box(truth, round(0.1 * np.sqrt(truth.sum())))
+    rgb, truth = cv2.resize(rgb[window], (512, 384)), cv2.resize(truth[window].view(np.uint8), (512, 384)) > 0
+    light = ((300 - np.hypot(*np.ogrid[-192:192, -256:256])) / 35).clip(0.03, 1)
+    return times(rgb, light[..., None]), truth & (light > 0.5)
+
+
 def plain_skin(photographs):
     """The wider strip beside each small lesion, with whatever clutter and freckles it holds."""
     for rgb, truth in photographs:
@@ -183,7 +190,8 @@ def changes(_):
         "Darkened to brown (x 0.6, 0.48, 0.4)": lambda rgb, truth: (times(rgb, (0.6, 0.48, 0.4)), truth),
         "Vignette (corners x 0.4)": vignetted,
         "White margin": on_white_paper,
-        "Cropped through a quarter of the lesion": cut_on_one_side,
+        "Cropped through the right quarter of the lesion": cut_on_one_side,
+        "Through its top quarter": lambda rgb, truth: cut_on_one_side(np.rot90(rgb, -1), np.rot90(truth, -1)),
         "Cropped inside the lesion's box": cut_all_round,
     }
     table = [[name, column(scored([edit(*pair) for pair in photographs])).mean()] for name, edit in edits.items()]
@@ -203,8 +211,12 @@ def folds(arguments):
             skin.train([case for index, case in enumerate(listed) if index % 5 != fold]).save(path)
         parts.append((pairs(listed[fold::5]), skin.load_model(path)))
     rows = [row for part in parts for row in scored(*part)]
-    print_table(["Five folds, Dice", "Jaccard"], [[column(rows).mean(), column(rows, "jaccard").mean()]])
-    print_walker(parts, rows)
+    table = [["As they are", column(rows).mean(), column(rows, "jaccard").mean()]]
+    for name, edit in (("Cropped through a quarter of the lesion", cut_on_one_side), ("Close up, dark rim", close_up)):
+        edited = [row for photographs, model in parts for row in scored([edit(*pair) for pair in photographs], model)]
+        table.append([name, column(edited).mean(), column(edited, "jaccard").mean()])
+    print_table(["Five folds", "Dice", "Jaccard"], table)
+    print_walker(rows, [row for part in parts for row in scored(*part, walker=False)])
     print_kinds([pair for photographs, _ in parts for pair in photographs], rows)
     print_confidence(rows)
 

@@ -69,11 +69,21 @@ def test_any_picture_gives_a_well_formed_result(rows, columns, cells, seed):
         ({"blur": 0.25}, 0.82),
         ({"centre": (0.5, 0.93)}, 0.9),
         ({"size": 0.025}, 0.8),
+        ({"size": 0.012, "centre": (0.15, 0.12)}, 0.8),
         ({"size": 0.65, "clutter": ["frame"]}, 0.9),
         ({"skin": (120, 78, 58)}, 0.9),
         ({"skin": (150, 190, 230)}, 0.9),
     ],
-    ids=["faint", "fuzzy", "leaves the frame", "tiny", "fills the frame", "dark skin", "blue cast"],
+    ids=[
+        "faint",
+        "fuzzy",
+        "leaves the frame",
+        "tiny",
+        "tiny, in a corner",
+        "fills the frame",
+        "dark skin",
+        "blue cast",
+    ],
 )
 def test_hard_lesions(details, least):
     for seed in range(2):

@@ -84,8 +84,8 @@ def _sticker(rgb: np.ndarray, lesion: np.ndarray, rng: np.random.Generator) -> n
         x, y = (0.5 + rng.uniform(0.35, 0.75) * np.array([np.cos(angle), np.sin(angle)])) * lesion.shape[::-1]
         distance = cv2.magnitude(*map(np.ascontiguousarray, np.broadcast_arrays(*_offsets(rgb.shape, x, y))))
         radius = min(radius, distance[clear < 0.03 * side].min(initial=np.inf))
-        orange = rng.random() < 0.3  # the colour that is nearest to a lesion's, so drawn more often
-        shade = rng.uniform((8, 170, 190), (28, 255, 255)) if orange else rng.uniform((20, 70, 130), (172, 255, 255))
+        warm = rng.random() < 0.35  # red and orange are nearest to a lesion's colour, so they are drawn more often
+        shade = rng.uniform((0, 170, 180), (28, 255, 255)) if warm else rng.uniform((20, 70, 130), (174, 255, 255))
         colour = cv2.cvtColor(shade.astype(np.uint8)[None, None], cv2.COLOR_HSV2RGB)[0, 0]
         weave = rng.uniform(0, 0.1) * smooth_noise(rgb.shape, rng.integers(40, 130), rng)
         rgb = _painted(

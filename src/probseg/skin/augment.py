@@ -101,34 +101,56 @@ def _warped(values: np.ndarray, placement: np.ndarray, outside: int | None = Non
     return cv2.warpAffine(values, placement, (SIDE, SIDE), None, flags, border, (outside or 0,) * 3)
 
 
-def _framing(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A window's middle and extent: the whole, the lesion with a margin or without, cut on one side, or beside it."""
-    frame = np.array(case.mask.shape[1::-1])
+def _frame(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The start and stop of another photograph within this one: all of it, cut through the lesion, or beside it."""
+    whole = np.zeros(2), np.array(case.mask.shape[1::-1], float)
+    start, stop = (corner.copy() for corner in whole)
     middle, size = case.box
-    kind = rng.choice(["whole", "margin", "filled", "cut", "beside"], p=[0.3, 0.28, 0.22, 0.12, 0.08])
-    if kind in ("cut", "beside"):
+    for chance in (0.3, 0.2):  # sometimes a second cut, which may leave the lesion in a corner
+        if rng.random() > chance:
+            break
         axis, forwards = rng.integers(2), rng.random() < 0.5
-        start, stop = frame * rng.uniform(0, 0.1, 2), frame * rng.uniform(0.9, 1, 2)
-        past = size[axis] * (rng.uniform(-0.4, 0.1) if kind == "cut" else 0.6)
+        past = size[axis] * (rng.uniform(-0.45, 0.1) if rng.random() < 0.7 else 0.6)
         (start if forwards else stop)[axis] = middle[axis] + (past if forwards else -past)
-        if (stop - start).min() > 40:
-            return (start + stop) / 2, np.minimum(stop - start, (stop - start).min() * rng.uniform(1, 2))
-    if kind not in ("margin", "filled"):
-        return frame * rng.normal(0.5, 0.05, 2), frame * rng.uniform(0.85, 1, 2)
+    return (start, stop) if (stop - start).min() > 40 else whole
+
+
+def _framing(case: Example, start: np.ndarray, stop: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """A window's middle and extent: the whole frame, or the lesion's part of it with a margin or without."""
+    low, high = (np.clip(case.box[0] + side * case.box[1], start, stop) for side in (-0.5, 0.5))
+    frame, size, kind = stop - start, high - low, rng.choice(["whole", "margin", "filled"], p=[0.4, 0.38, 0.22])
+    if kind == "whole" or not size.all():
+        extent = np.minimum(frame * rng.uniform(0.85, 1, 2), frame.min() * rng.uniform(1.4, 2.5))
+        return start + frame * rng.normal(0.5, 0.05, 2), extent
     margin = _between(rng, 1.25, 2.8) if kind == "margin" else _between(rng, 0.7, 1.25)
     extent = np.maximum((size + size.mean()) / 2 * margin * rng.uniform(0.85, 1.15, 2), 24)
-    return middle + extent * rng.normal(0, rng.choice([0.05, 0.05, 0.15]), 2), extent
+    return (low + high) / 2 + extent * rng.normal(0, rng.choice([0.05, 0.05, 0.15]), 2), np.minimum(extent, frame)
 
 
 def _reframed(case: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A part of the photograph itself, turned where there is room."""
-    frame = np.array(case.mask.shape[1::-1])
-    middle, extent = _framing(case, rng)
-    extent = np.minimum(extent, frame)
-    middle = middle.clip(extent / 2, frame - extent / 2)
-    angle = rng.uniform(0, 7) if np.hypot(*extent) / 2 < np.minimum(middle, frame - middle).min() else 0
+    start, stop = _frame(case, rng)
+    middle, extent = _framing(case, start, stop, rng)
+    middle = middle.clip(start + extent / 2, stop - extent / 2)
+    angle = rng.uniform(0, 7) if np.hypot(*extent) / 2 < np.minimum(middle - start, stop - middle).min() else 0
     placement = _placement(middle, extent, angle)
     return _warped(case.rgb, placement), _warped(case.mask, placement)
+
+
+def _density(pigment: np.ndarray, placement: np.ndarray) -> np.ndarray:
+    """How much of each colour a lesion absorbs, as a logarithm, in the view at `placement`."""
+    return -np.log(np.maximum(_warped(pigment, placement, _UNIT), 2) * np.float32(1 / _UNIT))
+
+
+def _unpigmented(density: np.ndarray, cover: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A lesion of the same shape with little melanin: pink with blood or milky, and flecked with scale or vessels."""
+    depth: np.ndarray = cv2.extractChannel(density, 1)
+    depth = depth / max(float((depth * cover).sum() / (cover.sum() + 1)), 0.05)
+    body = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.7, 3)) * 0.6 + 0.4 * depth
+    tint = rng.uniform(0, 0.3) * np.array([0.2, 1, 0.6]) + rng.uniform(-0.1, 0.1) * np.array([0.4, 0.9, 1.4])
+    flecks = (smooth_noise(cover.shape, rng.integers(20, 90), rng) - rng.uniform(0.3, 1.3)).clip(0, 1) * cover
+    fleck = rng.uniform(0.17, 0.4) * np.array([(0.3, 1.3, 1), (-0.4, -0.9, -1.2), (1, 1.3, 1.5)][rng.integers(3)])
+    return cv2.transform(cv2.merge([body, flecks]), np.column_stack([tint, fleck])) + rng.uniform(0, 0.25) * density
 
 
 def _transplanted(layered: Sequence[Example], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -140,20 +162,22 @@ def _transplanted(layered: Sequence[Example], rng: np.random.Generator) -> tuple
     view = (view * np.float32(1 / _UNIT) - 1) * np.float32(_between(rng, 0.6, 1.8)) + 1
     mask = np.zeros((SIDE, SIDE, 2), np.uint8)
     if rng.random() > 0.08:
-        share = _between(rng, 0.07, 0.7)
+        share = _between(rng, 0.07, 0.85)
         if share < 0.3 and rng.random() < 0.4:  # a broad, faint tan with the grain of real pigment, yet no lesion
             under = _placement(third.box[0], third.box[1] * _between(rng, 0.5, 1.3), rng.uniform(0, 7))
-            density = np.log(np.maximum(_warped(third.pigment, under, _UNIT), 8) * np.float32(1 / _UNIT))
-            view *= np.exp(density * rng.uniform(0.03, 0.1) / max(float(np.sqrt(np.square(density).mean())), 0.1))
+            density = _density(third.pigment, under)
+            view *= np.exp(-density * rng.uniform(0.03, 0.1) / max(float(np.sqrt(np.square(density).mean())), 0.1))
         extent = case.box[1].mean() / share * rng.uniform(0.75, 1.3, 2)
         placement = _placement(case.box[0], extent, rng.uniform(0, 7))
         offset = rng.normal(0, 0.11, 2).clip(-0.3, 0.3)
         if rng.random() < 0.25:  # towards the edge, or over it
             offset[0] = 0.5 - share * rng.uniform(0, 0.7)
         placement[:, 2] += placement[:, :2] @ offset * SIDE
-        strength = ((np.arange(256) / _UNIT) ** _between(rng, 0.5, 1.2)).astype(np.float32)
-        view *= cv2.LUT(_warped(case.pigment, placement, _UNIT), strength)
         mask = _warped(case.mask, placement, 0)
+        density = _density(case.pigment, placement) * _between(rng, 0.45, 1.2)
+        if share > 0.15 and rng.random() < 0.3:
+            density = _unpigmented(density, mask[..., 0] * np.float32(1 / 255), rng)
+        view *= np.exp(-density)
     return cv2.convertScaleAbs(cv2.transform(view, np.diag((case.skin + third.skin) / 2))), mask
 
 
@@ -173,7 +197,7 @@ def _rephotographed(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     saturation = _between(rng, 0.7, 1.3) if rng.random() > 0.015 else 0
     view = cv2.transform(view, saturation * np.eye(3) + (1 - saturation) / 3 + rng.normal(0, 0.02, (3, 3)))
     gains = np.exp(rng.normal(0, rng.choice([0.04, 0.15]), 3) + rng.normal(-0.08, 0.15))
-    if rng.random() < 0.1:
+    if rng.random() < 0.15:
         gains *= np.array([0.7, 0.58, 0.5]) ** rng.uniform(0.6, 1.6)  # darker skin
     curve = 180 * (np.arange(256)[:, None] / 180) ** _between(rng, 0.7, 1.4) * gains
     view = cv2.LUT(view, curve.clip(0, 255).astype(np.uint8)[None])

@@ -1,7 +1,8 @@
 """From a photograph to a lesion probability: find the lesion in the whole frame, then look again closely."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -109,19 +110,15 @@ def _widened(classify: Classifier, rgb: np.ndarray, box: np.ndarray, marked: np.
     return look
 
 
-def _first_windows(classify: Classifier, rgb: np.ndarray) -> Iterator[tuple[Window, float]]:
-    """Where to look in turn, each with the probability that a lesion must reach there."""
+def _likeliest_part(classify: Classifier, rgb: np.ndarray) -> Window:
+    """Of squares that overlap by half, the one with the highest probability anywhere."""
     shape = rgb.shape[:2]
-    whole = np.array([(0, 0), shape], float)
-    yield _around(whole, np.inf, shape), 0
-    yield _around(whole, 0.5, shape), 0.9  # a tiny lesion may show only in the middle, enlarged
-    if max(shape) > 3 * min(shape):  # a square view would crush a lesion in a panorama, so take its likeliest part
-        count = min(2 * max(shape) // min(shape), 24)
-        marks = np.linspace(0, max(shape), count + 1).astype(int).tolist()
-        across = slice(0, min(shape))
-        parts = [slice(start, stop) for start, stop in zip(marks, marks[2:], strict=False)]
-        windows = [(part, across) if shape[0] > shape[1] else (across, part) for part in parts]
-        yield max(windows, key=lambda window: float(_opinions(classify, rgb[window]).min(axis=0).sum())), 0.9
+    step = min(shape) / (2 if max(shape) > 3 * min(shape) else 4)  # a panorama's lesion may span its height
+    marks = [np.linspace(0, side, min(round(side / step), 24) + 1).astype(int).tolist() for side in shape]
+    rows, columns = ([slice(start, stop) for start, stop in zip(cuts, cuts[2:], strict=False)] for cuts in marks)
+    windows = list(product(rows, columns))
+    answers = classify(np.stack([channels(resized(rgb[window], (SIDE, SIDE))) for window in windows]))
+    return windows[int(answers.max(axis=(1, 2)).argmax())]
 
 
 def locate(
@@ -131,9 +128,21 @@ def locate(
 
     `marked` and `ruled_out` are the pixels that a user has scribbled on as lesion and as skin.
     """
-    for window, peak in _first_windows(classify, rgb):
-        first = _opinions(classify, rgb[window]).mean(axis=0)
-        region = _candidate(first, marked, None if ruled_out is None else ruled_out[window])
-        if region.any() and first.max() >= peak:
-            return _widened(classify, rgb, _box(region, window), marked)
-    return _close_look(classify, rgb, np.array([(0, 0), rgb.shape[:2]], float))
+    whole = (slice(0, rgb.shape[0]), slice(0, rgb.shape[1]))
+    region = _candidate(_opinions(classify, rgb).mean(axis=0), marked, ruled_out)
+    if not region.any():
+        return _close_look(classify, rgb, _box(~region, whole))
+    return _widened(classify, rgb, _box(region, whole), marked)
+
+
+def search(classify: Classifier, rgb: np.ndarray) -> Look | None:
+    """The close look at a lesion too small for a view of the whole: a tiny one, or one in a panorama.
+
+    Anything larger is left to that view, which sees it in context, such as writing on a sticker.
+    """
+    window = _likeliest_part(classify, rgb)
+    region = main_region(_opinions(classify, rgb[window]).mean(axis=0), FOUND)
+    if not region.any():
+        return None
+    box = _box(region, window)
+    return _widened(classify, rgb, box, None) if ((box[1] - box[0]) / rgb.shape[:2]).min() < 0.08 else None

@@ -5,23 +5,23 @@ from typing import Any
 import cv2
 import numpy as np
 
+from probseg.blas import one_blas_thread
 from probseg.io import FilePath, Source
 from probseg.segmentation import Convergence, Flag, Segmentation, provenance, training_flags
-from probseg.skin.locate import Classifier, Look, locate
-from probseg.skin.measure import colour_measures, measure
+from probseg.skin.locate import Look
+from probseg.skin.measure import measure
 from probseg.skin.model import Model, load_model
 from probseg.skin.options import SegmentOptions
 from probseg.skin.paper import without_paper
 from probseg.skin.photograph import eight_bit, read_photograph
-from probseg.skin.pigment import even_pigment
 from probseg.skin.regions import filled, joined, main_region, outlines, touched
 from probseg.skin.scribbles import corrected, read_scribbles
 from probseg.skin.seeding import LESION, SEED_NAMES, SKIN, place_seeds, walk
+from probseg.skin.trust import LOW_CONFIDENCE, best_look, confidence
 from probseg.skin.views import resized
 from probseg.space import Image, LabelMap
 
 NAMES = {0: "background", 1: "lesion"}
-LOW_CONFIDENCE = 0.85
 
 
 def _one_lesion(probability: np.ndarray, marks: np.ndarray | None) -> np.ndarray:
@@ -31,34 +31,6 @@ def _one_lesion(probability: np.ndarray, marks: np.ndarray | None) -> np.ndarray
     region = filled(region, outlines(region))
     fading = joined(region | (smooth > 0.02), region) if region.any() else True
     return np.where(region, np.maximum(smooth, 1 - smooth), np.minimum(smooth, 1 - smooth) * fading)
-
-
-def _confidence(look: Look, region: np.ndarray) -> float:
-    """The Dice that the views expect for `region`. An empty one scores 0, so that a missed lesion is reviewed first."""
-    if not region.any():
-        return 0.0
-    shared = look.opinions[:, region].sum(axis=1, dtype=float)
-    return float(np.mean(2 * shared / (look.opinions.sum(axis=(1, 2), dtype=float) + region.sum())))
-
-
-def _best_look(classify: Classifier, rgb: np.ndarray, strokes: dict[int, np.ndarray]) -> Look:
-    """The classifier's look, unless that is in doubt where an evenly brown patch is plain to see."""
-    look = locate(classify, rgb, strokes.get(LESION), strokes.get(SKIN))
-    if _confidence(look, look.probability > 0.5) >= LOW_CONFIDENCE:
-        return look
-    plain = locate(even_pigment, rgb, strokes.get(LESION), strokes.get(SKIN))
-    patch = plain.probability > 0.5
-    pixels = patch.mean() * rgb[plain.window][..., 0].size  # any speck looks even
-    return plain if pixels > 150 and _confidence(plain, patch) >= LOW_CONFIDENCE else look
-
-
-def _is_mere_skin(look: Look, region: np.ndarray) -> bool:
-    """Whether a region is both too faint and too doubtful for a lesion: the fainter, the surer the views must be."""
-    if not region.any():
-        return False
-    # Contrast is judged as on light skin, since all differences in CIELAB shrink on dark skin or in dim light.
-    lightened = cv2.convertScaleAbs(look.rgb, alpha=max(1.0, 190 / (float(np.median(look.rgb[..., 0])) + 1)))
-    return _confidence(look, region) + colour_measures(lightened, region).get("contrast", np.inf) / 30 < 0.87
 
 
 def _full_size(
@@ -80,16 +52,17 @@ def _full_size(
     return mask, planes
 
 
-def _flags(found: bool, confidence: float, cut: bool, grey: bool) -> tuple[Flag, ...]:
+def _flags(found: bool, sureness: float, cut: bool, grey: bool) -> tuple[Flag, ...]:
     raised = (
         (not found, "no_lesion", "No lesion found. If there is one, mark it with a scribble, as seeds."),
-        (found and confidence < LOW_CONFIDENCE, "low_confidence", "The border is uncertain; check it by eye."),
+        (found and sureness < LOW_CONFIDENCE, "low_confidence", "The border is uncertain; check it by eye."),
         (cut, "cut_by_frame", "The frame cuts the lesion, so the measurements describe only the part in view."),
         (grey, "not_colour", "The photograph has no colour, which the model relies on; check the border by eye."),
     )
     return tuple(Flag(code, message) for holds, code, message in raised if holds)
 
 
+@one_blas_thread()
 def segment(
     image: Source, model: FilePath | Model | None = None, *, seeds: Source | None = None, **options: Any
 ) -> Segmentation:
@@ -108,7 +81,7 @@ def segment(
     rgb, grid = without_paper(eight_bit(photograph)), photograph.grid
     strokes = {} if seeds is None else read_scribbles(seeds, photograph)
 
-    look = _best_look(classify, rgb, strokes)
+    look, shows_lesion = best_look(classify, rgb, strokes.get(LESION), strokes.get(SKIN))
     probability = look.probability
     marks = {kind: touched(marked[look.window], probability.shape) for kind, marked in strokes.items()}
     if marks:
@@ -119,23 +92,23 @@ def segment(
         walked = walk(look.rgb, probability, placed)
         probability, convergence = walked.probabilities.data[..., 0], walked.convergence
     probability = _one_lesion(probability, marks.get(LESION))
-    if not marks and _is_mere_skin(look, probability > 0.5):
+    if not shows_lesion:
         probability = np.minimum(probability, 0.49)
 
     mask, planes = _full_size(probability, look, grid.shape, strokes)
     seed_map = np.full(grid.shape, SKIN, np.uint8)
     seed_map[look.window] = cv2.resize(placed, seed_map[look.window].shape[::-1], interpolation=cv2.INTER_NEAREST)
-    confidence = _confidence(look, probability > 0.5)
+    sureness = confidence(look, probability > 0.5)
     measurements = measure(rgb, mask, grid)
     grey = bool((look.rgb == look.rgb[..., :1]).all())
-    flags = _flags(bool(measurements["area_share"]), confidence, bool(measurements.get("cut_by_frame")), grey)
+    flags = _flags(bool(measurements["area_share"]), sureness, bool(measurements.get("cut_by_frame")), grey)
     return Segmentation(
         LabelMap(mask.view(np.uint8), grid, NAMES),
         Image(np.moveaxis(planes, 0, -1), grid, tuple(NAMES.values())),
         image=photograph,
         maps={"seeds": LabelMap(seed_map, grid, SEED_NAMES)},
         measurements=measurements,
-        confidence=confidence,
+        confidence=sureness,
         histogram=histogram,
         convergence=convergence,
         flags=flags + training_flags(photograph, model.trained_on),

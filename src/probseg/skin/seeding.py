@@ -11,7 +11,7 @@ LESION, SKIN = 1, 2
 SEED_NAMES = {LESION: "lesion", SKIN: "skin"}
 
 BINS = 64
-STEEPNESS, SIGMA, PRIOR_WEIGHT = 4.0, 0.2, 0.04
+STEEPNESS, SIGMA, PRIOR_WEIGHT = 3.0, 0.3, 0.1
 
 
 def place_seeds(probability: np.ndarray) -> tuple[np.ndarray, Histogram]:
