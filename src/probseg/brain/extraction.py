@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from probseg import io
+from probseg.blas import one_blas_thread
 from probseg.brain.head import LARGEST_BRAIN_ML, NO_BRAIN, place_in_head, zones
 from probseg.brain.morphology import dilated, filled
 from probseg.brain.outline import SPACING, outline
@@ -99,6 +100,7 @@ def _from_head(image: Image) -> Extraction:
     return Extraction(resample(Image(brain, head.grid), image.grid).data > 0.5, False, tuple(flags))
 
 
+@one_blas_thread()
 def brain_mask(image: io.Source) -> Extraction:
     """Find the brain, with its ventricles and sulcal CSF, in a whole head or a scan that is already stripped."""
     scan = io.load(image)

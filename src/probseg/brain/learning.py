@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from probseg import atlas, io
+from probseg.blas import one_blas_thread
 from probseg.brain.learning_options import AtlasOptions
 from probseg.brain.network import fit_network
 from probseg.brain.protocol import CLASSES, SEARCH, BrainAtlas, Findings, describe
@@ -134,6 +135,7 @@ def _lessons(example: Example, mean: atlas.Atlas, cases: int, rng: np.random.Gen
     return describe(findings, others, transform)(chosen), codes[chosen] - 1
 
 
+@one_blas_thread()
 def build_atlas(cases: io.FilePath | Iterable[io.Case], names: Names = None, **options: Any) -> BrainAtlas:
     """Learn from labelled scans where a lab's tissues lie and how it labels them, for `segment(atlas=...)`.
 

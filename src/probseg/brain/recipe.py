@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from probseg import io
+from probseg.blas import one_blas_thread
 from probseg.brain import checks, outputs, widening
 from probseg.brain.options import BrainOptions
 from probseg.brain.priors import TissuePriors, tissue_priors
@@ -104,6 +105,7 @@ def _result(
     )
 
 
+@one_blas_thread()
 def segment(
     image: io.Source,
     mask: io.Source | None = None,

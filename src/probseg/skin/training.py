@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from probseg.blas import one_blas_thread
 from probseg.cluster import distribute
 from probseg.errors import InputError
 from probseg.io import Case, FilePath, load_labels, load_mask, read_cases
@@ -41,6 +41,7 @@ def _prepared(unlabelled: int | None, case: Case) -> tuple[Example, str]:
         raise InputError(f"Case {case.id}: {error}") from None
 
 
+@one_blas_thread()
 def train(cases: FilePath | Iterable[Case], *, start: FilePath | Model | None = None, **options: Any) -> Model:
     """Learn a model from a case table, whose labels are 0 for skin and one other value for the lesion.
 
@@ -63,12 +64,11 @@ def train(cases: FilePath | Iterable[Case], *, start: FilePath | Model | None = 
         raise InputError("No training mask marks a lesion; 0 is skin and any other value lesion.")
     rng = np.random.default_rng(settings.seed)
     weights: Weights = {}
-    with threadpool_limits(1):  # the matrices are small, and the blocks are threaded already
-        lda = fit_lda(training_views(examples, min(200 + 2 * len(examples), 1500), rng), rng)
-        if settings.classifier == "network":
-            steps = settings.steps or min(150 + len(examples), 3000)
-            first, rate = (earlier.weights, RATE / 4) if earlier else (initial_weights(CHANNELS, rng), RATE)
-            weights = descend(first, examples, steps, settings.seed, rate)
+    lda = fit_lda(training_views(examples, min(200 + 2 * len(examples), 1500), rng), rng)
+    if settings.classifier == "network":
+        steps = settings.steps or min(150 + len(examples), 3000)
+        first, rate = (earlier.weights, RATE / 4) if earlier else (initial_weights(CHANNELS, rng), RATE)
+        weights = descend(first, examples, steps, settings.seed, rate)
     as_stored = {name: values.astype(np.float16).astype(np.float32) for name, values in weights.items()}
     made = provenance("skin train", settings, cases=len(examples), start=earlier.digest if earlier else None)
     return Model(lda, as_stored, tuple(sorted(seen)), made)

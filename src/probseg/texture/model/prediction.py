@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probseg import progress
+from probseg.blas import one_blas_thread
 from probseg.errors import InputError
 from probseg.io import FilePath, load_mask, load_result
 from probseg.segmentation import Flag, Segmentation, provenance
@@ -92,6 +93,7 @@ def _hosts(model: Model) -> dict[str, list[str]]:
     return {names[index]: [names[host] for host in each.hosts] for each in model.lesions for index in each.classes}
 
 
+@one_blas_thread()
 def predict(
     image: Any, model: Model | FilePath, mask: Any = None, *, prior: Any = None, **options: Any
 ) -> Segmentation:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from probseg.blas import one_blas_thread
 from probseg.errors import warn
 from probseg.io import Case, FilePath, class_names, read_cases
 from probseg.io.cases import Names
@@ -14,6 +15,7 @@ from probseg.texture.model.stored import Model
 from probseg.texture.model.survey import each_case, survey
 
 
+@one_blas_thread()
 def train(cases: FilePath | Iterable[Case], names: Names = None, **options: Any) -> Model:
     """Learn a mixture for each class, and an atlas of those with a fixed place.
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from probseg.blas import one_blas_thread
 from probseg.errors import InputError
 from probseg.io import load, load_mask
 from probseg.segmentation import Flag, Segmentation, provenance
@@ -58,6 +59,7 @@ def _read(source: Any, mask: Any) -> tuple[Image, np.ndarray, list[Flag]]:
     return image, inside, [Flag("not_finite", f"{count} voxels are not finite and were left out.")] if count else []
 
 
+@one_blas_thread()
 def search(image: Any, mask: Any, **options: Any) -> Segmentation:
     """Rank the regions of unusual texture or intensity inside an organ.
 
