@@ -16,7 +16,8 @@ from probseg.phantoms import skin_phantom
 from probseg.skin.paper import without_paper
 from probseg.skin.pigment import even_pigment
 from probseg.skin.seeding import LESION, SKIN, place_seeds, walk
-from probseg.skin.views import channels
+from probseg.skin.trust import LOW_CONFIDENCE, best_look
+from probseg.skin.views import channels, resized
 
 CLUTTER = ["sticker", "ruler", "ink", "frame", "hair", "oil", "plate"]
 
@@ -131,8 +132,8 @@ def disc(radius, colour):
     return np.where(inside[..., None], colour, (215, 170, 150)).astype(np.uint8), inside
 
 
-@pytest.mark.parametrize("radius", [20, 200])
-@pytest.mark.parametrize("colour", [(90, 55, 40), (185, 135, 110)])
+@pytest.mark.parametrize("radius", [20, 50, 200])
+@pytest.mark.parametrize("colour", [(40, 30, 25), (90, 55, 40), (185, 135, 110)])
 def test_an_evenly_brown_disc_is_a_regular_lesion(radius, colour):
     rgb, truth = disc(radius, colour)
     result = skin.segment(rgb)
@@ -242,6 +243,30 @@ def test_a_scribble_spreads_over_its_own_colour_and_is_obeyed():
     assert after[seeds > 0].all()
     assert before[veil].mean() < 0.5 < 0.7 < after[veil].mean()
     assert dice(after, truth | veil) > 0.9
+
+
+@pytest.mark.parametrize("gap", [6, 15])
+def test_a_scribble_beside_the_lesion_adds_to_it(gap):
+    rgb, truth = phantom(size=0.2)
+    seeds = np.zeros(truth.shape, np.uint8)
+    seeds[135:155, np.nonzero(truth[135:155])[1].max() + gap] = LESION
+    after = found(rgb, seeds=seeds)
+    assert after[seeds > 0].all()
+    assert after[truth].mean() > 0.95
+    assert ndimage.label(after)[1] == 1
+
+
+def test_a_lesion_that_shows_only_at_higher_odds_is_outlined_and_doubted():
+    rgb, truth = phantom()
+    model = skin.load_model()
+
+    def timid(views):
+        return 0.2 * model.classifier()(views)
+
+    look, earned = best_look(timid, rgb, None, None)
+    assert dice(look.probability > 0.5, resized(truth[look.window].astype("f4"), look.rgb.shape) > 0.5) > 0.9
+    assert 0 < earned < LOW_CONFIDENCE
+    assert best_look(lambda views: timid(views) / 20, rgb, None, None)[1] == 0
 
 
 def test_green_alone_means_skin(pair, tmp_path):

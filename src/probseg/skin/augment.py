@@ -142,15 +142,25 @@ def _density(pigment: np.ndarray, placement: np.ndarray) -> np.ndarray:
     return -np.log(np.maximum(_warped(pigment, placement, _UNIT), 2) * np.float32(1 / _UNIT))
 
 
+def _depth(density: np.ndarray, cover: np.ndarray) -> float:
+    """How much green a lesion absorbs on average."""
+    return max(float((density[..., 1] * cover).sum() / (cover.sum() + 1)), 0.05)
+
+
 def _unpigmented(density: np.ndarray, cover: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A lesion of the same shape with little melanin: pink with blood or milky, and flecked with scale or vessels."""
-    depth: np.ndarray = cv2.extractChannel(density, 1)
-    depth = depth / max(float((depth * cover).sum() / (cover.sum() + 1)), 0.05)
-    body = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.7, 3)) * 0.6 + 0.4 * depth
+    body = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.7, 3)) * 0.6 + 0.4 * density[..., 1] / _depth(density, cover)
     tint = rng.uniform(0, 0.3) * np.array([0.2, 1, 0.6]) + rng.uniform(-0.1, 0.1) * np.array([0.4, 0.9, 1.4])
     flecks = (smooth_noise(cover.shape, rng.integers(20, 90), rng) - rng.uniform(0.3, 1.3)).clip(0, 1) * cover
     fleck = rng.uniform(0.17, 0.4) * np.array([(0.3, 1.3, 1), (-0.4, -0.9, -1.2), (1, 1.3, 1.5)][rng.integers(3)])
     return cv2.transform(cv2.merge([body, flecks]), np.column_stack([tint, fleck])) + rng.uniform(0, 0.25) * density
+
+
+def _faded(density: np.ndarray, cover: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A lesion of the same shape and colour that is barely darker than the skin, with less of a dark core."""
+    colour = (density * cover[..., None]).sum(axis=(0, 1)) / (cover.sum() + 1)
+    flat = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.7, 2.5))[..., None] * colour
+    return (density + rng.uniform(0.2, 0.8) * (flat - density)) * (_between(rng, 0.06, 0.2) / _depth(density, cover))
 
 
 def _transplanted(layered: Sequence[Example], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -175,8 +185,11 @@ def _transplanted(layered: Sequence[Example], rng: np.random.Generator) -> tuple
         placement[:, 2] += placement[:, :2] @ offset * SIDE
         mask = _warped(case.mask, placement, 0)
         density = _density(case.pigment, placement) * _between(rng, 0.45, 1.2)
-        if share > 0.15 and rng.random() < 0.3:
-            density = _unpigmented(density, mask[..., 0] * np.float32(1 / 255), rng)
+        cover = mask[..., 0] * np.float32(1 / 255)
+        if share > 0.15 and rng.random() < 0.25:
+            density = _unpigmented(density, cover, rng)
+        elif share > 0.15 and rng.random() < 0.25:
+            density = _faded(density, cover, rng)
         view *= np.exp(-density)
     return cv2.convertScaleAbs(cv2.transform(view, np.diag((case.skin + third.skin) / 2))), mask
 

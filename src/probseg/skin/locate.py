@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from probseg.skin.regions import joined, main_region, touched
+from probseg.skin.regions import heart, joined, main_region, touched
 from probseg.skin.views import SIDE, channels, resized
 from probseg.space import bounding_box
 
@@ -90,16 +90,26 @@ def _candidate(first: np.ndarray, marked: np.ndarray | None, ruled_out: np.ndarr
     main = main_region(first, FOUND)
     if ruled_out is None:
         return main
-    wrong = joined(found, touched(ruled_out, first.shape))
-    # A scribble on the main region may trim it or reject it, so the next best stays in view too.
-    return main | main_region(first * ~wrong, FOUND) if (wrong & main).any() else main
+    skin = touched(ruled_out, first.shape)
+    if not (skin & main).any():
+        return main
+    other = main_region(first * ~joined(found, skin), FOUND)
+    # A scribble through the heart of the main region rejects it. Any other may trim it, or cut most of it away.
+    return other if other.any() and (skin & heart(main)).any() else main | other
 
 
-def _widened(classify: Classifier, rgb: np.ndarray, box: np.ndarray, marked: np.ndarray | None) -> Look:
+def _widened(
+    classify: Classifier,
+    rgb: np.ndarray,
+    box: np.ndarray,
+    marked: np.ndarray | None = None,
+    ruled_out: np.ndarray | None = None,
+) -> Look:
     """The close look at a box, which is drawn again for as long as the lesion turns out to be larger."""
     look = _close_look(classify, rgb, box)
     for _ in range(3):
-        region = _candidate(look.probability, None if marked is None else marked[look.window], None)
+        strokes = (None if pixels is None else pixels[look.window] for pixels in (marked, ruled_out))
+        region = _candidate(look.probability, *strokes)
         if not region.any():
             break
         box = _box(region, look.window)
@@ -132,7 +142,7 @@ def locate(
     region = _candidate(_opinions(classify, rgb).mean(axis=0), marked, ruled_out)
     if not region.any():
         return _close_look(classify, rgb, _box(~region, whole))
-    return _widened(classify, rgb, _box(region, whole), marked)
+    return _widened(classify, rgb, _box(region, whole), marked, ruled_out)
 
 
 def search(classify: Classifier, rgb: np.ndarray) -> Look | None:
@@ -145,4 +155,4 @@ def search(classify: Classifier, rgb: np.ndarray) -> Look | None:
     if not region.any():
         return None
     box = _box(region, window)
-    return _widened(classify, rgb, box, None) if ((box[1] - box[0]) / rgb.shape[:2]).min() < 0.08 else None
+    return _widened(classify, rgb, box) if ((box[1] - box[0]) / rgb.shape[:2]).min() < 0.08 else None

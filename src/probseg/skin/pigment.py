@@ -11,12 +11,14 @@ def _even_pigment(view: np.ndarray) -> np.ndarray:
     skin = np.median(np.concatenate([density[0], density[-1], density[:, 0], density[:, -1]]), axis=0)
     red, green, blue = np.moveaxis(skin - density, -1, 0)
     region = main_region(green > 0.1, 0.5)
-    if region[1:-1, 1:-1].sum() == region.sum() >= 6:
+    if region[1:-1, 1:-1].sum() == region.sum() >= 3:
         # Melanin absorbs all three, and blue most. Bright dyes spare one of them, and ink absorbs red most.
         brown = 0.9 * np.median(red[region]) < np.median(blue[region]) < 3.5 * np.median(red[region])
         low, middle, high = np.percentile(green[region], (25, 50, 95))
-        crisp = low > 0.93 * middle or region.sum() < 100  # a small patch is mostly border until it is seen closely
-        if brown and crisp and middle > 0.15 and high < 1.15 * middle:
+        even = low > 0.93 * middle and high < 1.15 * middle
+        if (
+            brown and middle > 0.15 and (even or region.sum() < 100)
+        ):  # a small patch is mostly border, until seen closely
             return (green / middle).clip(0, 1) * region
     return np.zeros_like(green)
 

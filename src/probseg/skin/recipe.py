@@ -15,9 +15,9 @@ from probseg.skin.options import SegmentOptions
 from probseg.skin.paper import without_paper
 from probseg.skin.photograph import eight_bit, read_photograph
 from probseg.skin.regions import filled, joined, main_region, outlines, touched
-from probseg.skin.scribbles import corrected, read_scribbles
+from probseg.skin.scribbles import bridged, corrected, read_scribbles
 from probseg.skin.seeding import LESION, SEED_NAMES, SKIN, place_seeds, walk
-from probseg.skin.trust import LOW_CONFIDENCE, best_look, confidence
+from probseg.skin.trust import LOW_CONFIDENCE, best_look, confidence, keener
 from probseg.skin.views import resized
 from probseg.space import Image, LabelMap
 
@@ -80,8 +80,12 @@ def segment(
     photograph = read_photograph(image, settings.pixel_mm)
     rgb, grid = without_paper(eight_bit(photograph)), photograph.grid
     strokes = {} if seeds is None else read_scribbles(seeds, photograph)
+    if LESION in strokes:
+        unmarked, earned = best_look(classify, rgb, None, strokes.get(SKIN))  # what the user saw, and corrects
+        strokes[LESION] = bridged(strokes, unmarked)
+        classify = classify if earned == 1 else keener(classify)
 
-    look, shows_lesion = best_look(classify, rgb, strokes.get(LESION), strokes.get(SKIN))
+    look, earned = best_look(classify, rgb, strokes.get(LESION), strokes.get(SKIN))
     probability = look.probability
     marks = {kind: touched(marked[look.window], probability.shape) for kind, marked in strokes.items()}
     if marks:
@@ -92,13 +96,13 @@ def segment(
         walked = walk(look.rgb, probability, placed)
         probability, convergence = walked.probabilities.data[..., 0], walked.convergence
     probability = _one_lesion(probability, marks.get(LESION))
-    if not shows_lesion:
+    if not earned:
         probability = np.minimum(probability, 0.49)
 
     mask, planes = _full_size(probability, look, grid.shape, strokes)
     seed_map = np.full(grid.shape, SKIN, np.uint8)
     seed_map[look.window] = cv2.resize(placed, seed_map[look.window].shape[::-1], interpolation=cv2.INTER_NEAREST)
-    sureness = confidence(look, probability > 0.5)
+    sureness = earned * confidence(look, probability > 0.5)
     measurements = measure(rgb, mask, grid)
     grey = bool((look.rgb == look.rgb[..., :1]).all())
     flags = _flags(bool(measurements["area_share"]), sureness, bool(measurements.get("cut_by_frame")), grey)

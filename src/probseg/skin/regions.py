@@ -44,3 +44,9 @@ def touched(marks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def distance_from(mask: np.ndarray) -> np.ndarray:
     """Each pixel's distance from the nearest pixel of `mask`; huge if that is empty."""
     return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5)
+
+
+def heart(region: np.ndarray) -> np.ndarray:
+    """The pixels in the very middle of a region."""
+    depth = distance_from(~np.pad(region, 1))[1:-1, 1:-1]
+    return depth > 0.9 * depth.max()

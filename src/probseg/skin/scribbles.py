@@ -5,8 +5,9 @@ import numpy as np
 
 from probseg.errors import InputError
 from probseg.io import Source, load_labels
+from probseg.skin.locate import Look
 from probseg.skin.photograph import eight_bit, load_picture
-from probseg.skin.regions import distance_from, main_region
+from probseg.skin.regions import distance_from, heart, joined, main_region, outlines, touched
 from probseg.skin.seeding import LESION, SEED_NAMES, SKIN
 from probseg.skin.views import hairless_colour
 from probseg.space import Image
@@ -41,11 +42,32 @@ def read_scribbles(source: Source, image: Image) -> dict[int, np.ndarray]:
 def _rejected(probability: np.ndarray, lesion: np.ndarray, skin: np.ndarray) -> np.ndarray:
     """All but the other regions, if a skin stroke crosses the very heart of the main one, which no stroke claims."""
     main = main_region(probability, 0.5)
-    depth = distance_from(~np.pad(main, 1))[1:-1, 1:-1]
     others = (probability > 0.5) & ~main
-    if (main & lesion).any() or not (skin & main & (depth > 0.9 * depth.max())).any():
+    if (main & lesion).any() or not (skin & heart(main)).any():
         return np.zeros_like(main)
     return (distance_from(others) > 4) | main
+
+
+def bridged(strokes: dict[int, np.ndarray], unmarked: Look) -> np.ndarray:
+    """The lesion strokes, each joined by a line to the lesion of the `unmarked` look if it lies just beside that.
+
+    Such a stroke adds a part that was missed. On its own it would choose another lesion, and drop this one.
+    """
+    marked, probability = strokes[LESION].astype(np.uint8), unmarked.probability
+    ruled_out = strokes.get(SKIN, np.zeros(marked.shape, bool))
+    window = marked[unmarked.window]
+    lesion, skin = (touched(pixels, probability.shape) for pixels in (window, ruled_out[unmarked.window]))
+    probability = probability * ~_rejected(probability, lesion, skin)
+    main, found = main_region(probability, 0.5), probability > 0.5
+    inner = np.argwhere(distance_from(~main) > 3)[:, ::-1]
+    scale, gaps = window.shape[1] / main.shape[1], distance_from(main)
+    for stroke in outlines(lesion & ~joined(lesion, found)) if len(inner) else ():
+        start = stroke[gaps[stroke[:, 1], stroke[:, 0]].argmin()]
+        if gaps[start[1], start[0]] < 0.3 * np.sqrt(main.sum()) + np.ptp(stroke, axis=0).max():
+            end = inner[np.square(inner - start).sum(axis=1).argmin()]
+            first, last = (((point + 0.5) * scale).astype(int).tolist() for point in (start, end))
+            window |= cv2.line(np.zeros_like(window), first, last, 1, int(scale) + 2)
+    return marked.view(bool) & ~ruled_out
 
 
 def _spread(colour: np.ndarray, stroke: np.ndarray, agreeing: np.ndarray, barrier: np.ndarray) -> np.ndarray:

@@ -10,8 +10,11 @@ from probseg.skin.regions import main_region
 
 LOW_CONFIDENCE = 0.85
 
-LEAST_EVIDENCE, LEAST_WHEN_SEARCHED = 0.87, 1.15
-"""What a region needs to count as a lesion. A search of many parts finds a freckle on most skin, so it needs more."""
+LEAST_EVIDENCE, LEAST_WHEN_KEENER, LEAST_WHEN_SEARCHED = 0.87, 0.92, 1.15
+"""What a region needs to count as a lesion. Each further try finds more on mere skin, so it needs more."""
+
+KEENER_ODDS = 20
+"""A network is too sure that a lesion unlike those it learned from is skin, while few photographs are of skin alone."""
 
 
 def confidence(look: Look, region: np.ndarray) -> float:
@@ -36,13 +39,23 @@ def _is_sure(look: Look) -> bool:
     return confidence(look, look.probability > 0.5) >= LOW_CONFIDENCE
 
 
+def keener(classify: Classifier) -> Classifier:
+    """The same classifier with higher odds of lesion."""
+
+    def raised(views: np.ndarray) -> np.ndarray:
+        probability = classify(views)
+        return KEENER_ODDS * probability / (1 + (KEENER_ODDS - 1) * probability)
+
+    return raised
+
+
 def best_look(
     classify: Classifier, rgb: np.ndarray, marked: np.ndarray | None, ruled_out: np.ndarray | None
-) -> tuple[Look, bool]:
-    """The look to go by, and whether it shows a lesion.
+) -> tuple[Look, float]:
+    """The look to go by, and the share of its confidence that it has earned: 0 if it shows no lesion.
 
-    That is the classifier's look. In doubt, it is an evenly brown patch that is plain to see; and where there seems to
-    be only skin, a clear lesion in some part of the photograph.
+    That is the classifier's look. In doubt, it is an evenly brown patch that is plain to see. Where there seems to be
+    only skin, it is a faint lesion that shows at higher odds, or else a clear one in some part of the photograph.
     """
     look = locate(classify, rgb, marked, ruled_out)
     if not _is_sure(look):
@@ -51,6 +64,9 @@ def best_look(
         if pixels > 150 and _is_sure(plain):  # any speck looks even
             look = plain
     if marked is not None or evidence(look) >= LEAST_EVIDENCE:
-        return look, True
+        return look, 1
+    faint = locate(keener(classify), rgb, None, ruled_out)
+    if evidence(faint) >= LEAST_WHEN_KEENER:
+        return faint, 0.5
     part = search(classify, rgb)
-    return (part, True) if part and _is_sure(part) and evidence(part) >= LEAST_WHEN_SEARCHED else (look, False)
+    return (part, 1) if part and _is_sure(part) and evidence(part) >= LEAST_WHEN_SEARCHED else (look, 0)
