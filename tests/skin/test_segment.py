@@ -256,6 +256,13 @@ def test_a_scribble_beside_the_lesion_adds_to_it(gap):
     assert ndimage.label(after)[1] == 1
 
 
+def test_a_scribble_may_be_stored_column_by_column():
+    rgb, truth = phantom(size=0.2)
+    seeds = np.zeros(truth.shape, np.uint8)
+    seeds[135:155, np.nonzero(truth[135:155])[1].max() + 15] = LESION
+    np.testing.assert_array_equal(found(rgb, seeds=np.asfortranarray(seeds)), found(rgb, seeds=seeds))
+
+
 def test_a_lesion_that_shows_only_at_higher_odds_is_outlined_and_doubted():
     rgb, truth = phantom()
     model = skin.load_model()

@@ -66,7 +66,7 @@ def bridged(strokes: dict[int, np.ndarray], unmarked: Look) -> np.ndarray:
         if gaps[start[1], start[0]] < 0.3 * np.sqrt(main.sum()) + np.ptp(stroke, axis=0).max():
             end = inner[np.square(inner - start).sum(axis=1).argmin()]
             first, last = (((point + 0.5) * scale).astype(int).tolist() for point in (start, end))
-            window[cv2.line(np.zeros_like(window), first, last, 1, int(scale) + 2) > 0] = 1
+            window[cv2.line(np.zeros(window.shape, np.uint8), first, last, 1, int(scale) + 2) > 0] = 1
     return marked.view(bool) & ~ruled_out
 
 
