@@ -46,6 +46,12 @@ def test_an_ellipse_has_its_perimeter_and_symmetry_at_any_angle(long, ratio, ang
     assert found["asymmetry"] < 0.04
 
 
+def test_a_narrow_strip_is_symmetric_either_way_up():
+    strip = np.ones((2500, 20), bool)
+    assert of_mask(strip)["asymmetry"] == pytest.approx(0, abs=0.01)
+    assert of_mask(strip.T.copy())["asymmetry"] == pytest.approx(0, abs=0.01)
+
+
 def test_lengths_follow_the_scale_of_each_axis():
     found = of_mask(ellipse(100, 50), spacing=(0.04, 0.02))
     assert found["diameter_mm"] == pytest.approx(4, rel=0.01)

@@ -88,7 +88,8 @@ def measure(rgb: np.ndarray, mask: np.ndarray, grid: Grid) -> dict[str, float | 
     perimeter = sum(_perimeter(border, steps) for border in borders)
     box = bounding_box(mask, int(0.4 * np.sqrt(pixels / np.pi)) + 2)
     sides = np.array(mask[box].shape) * grid.spacing
-    shape = tuple(np.maximum(sides / sides.max() * _SIDE, 1).round().astype(int))
+    # OpenCV's moments would take a picture of two columns for a list of points.
+    shape = tuple(np.maximum(sides / sides.max() * _SIDE, 3).round().astype(int))
     cover = resized(mask[box].view(np.uint8) * np.uint8(255), shape)
     return values | {
         f"diameter_{grid.unit}": _diameter(borders, steps),
