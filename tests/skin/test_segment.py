@@ -13,8 +13,10 @@ import probseg
 from probseg import InputError, skin
 from probseg.metrics import dice
 from probseg.phantoms import skin_phantom
+from probseg.skin.locate import Look
 from probseg.skin.paper import without_paper
 from probseg.skin.pigment import even_pigment
+from probseg.skin.recipe import _full_size
 from probseg.skin.seeding import LESION, SKIN, place_seeds, walk
 from probseg.skin.trust import LOW_CONFIDENCE, best_look
 from probseg.skin.views import channels, resized
@@ -261,6 +263,17 @@ def test_a_scribble_may_be_stored_column_by_column():
     seeds = np.zeros(truth.shape, np.uint8)
     seeds[135:155, np.nonzero(truth[135:155])[1].max() + 15] = LESION
     np.testing.assert_array_equal(found(rgb, seeds=np.asfortranarray(seeds)), found(rgb, seeds=seeds))
+
+
+@pytest.mark.parametrize("also_on_the_lesion", [False, True])
+def test_a_skin_scribble_leaves_no_sliver_beyond_it(also_on_the_lesion):
+    rgb, truth = disc(80, (90, 55, 40))
+    strokes = {SKIN: np.broadcast_to(np.arange(600) == 396, truth.shape)}
+    if also_on_the_lesion:
+        strokes[LESION] = disc(5, (0, 0, 0))[1]
+    mask, planes = _full_size(truth.astype("f4"), Look(np.s_[:, :], rgb, truth[None]), truth.shape, strokes)
+    np.testing.assert_array_equal(mask, truth & (np.arange(600) < 396))
+    np.testing.assert_array_equal(planes[1] > 0.5, mask)
 
 
 def test_a_lesion_that_shows_only_at_higher_odds_is_outlined_and_doubted():

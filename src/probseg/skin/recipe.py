@@ -40,8 +40,10 @@ def _full_size(
     planes, mask = np.zeros((2, *shape), np.float32), np.zeros(shape, bool)
     lesion = planes[1][look.window]
     lesion[:] = resized(probability, lesion.shape).clip(0, 1)
+    for kind, marked in strokes.items():  # first, so that a sliver which a stroke cuts off is dropped
+        planes[1][marked] = kind == LESION
     above = lesion > 0.5
-    borders = outlines(above)
+    borders = outlines(joined(above, strokes[LESION][look.window]) if LESION in strokes else above)
     inside = filled(above, borders if LESION in strokes else sorted(borders, key=cv2.contourArea)[-1:])
     if (changed := inside != above).any():  # specks that the enlargement cut off or closed in
         lesion[changed] = np.where(inside[changed], 0.51, 0.49)
