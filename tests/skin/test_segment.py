@@ -122,6 +122,14 @@ def test_white_paper_is_not_taken_for_the_skin(kind):
         assert dice(found(rgb), truth) > 0.85 if size else not found(rgb).any()
 
 
+def test_a_photograph_may_lie_on_a_much_larger_page():
+    rgb, truth = phantom(size=0.15, skin=(200, 150, 115))
+    margins = ((150, 250), (200, 180))
+    page = np.pad(rgb, (*margins, (0, 0)), constant_values=255)
+    assert (without_paper(page)[page.min(axis=2) == 255] == 0).all()
+    assert dice(found(page), np.pad(truth, margins)) > 0.9
+
+
 @pytest.mark.parametrize("size", [0.15, 0.5])
 def test_overexposed_skin_is_not_taken_for_paper(size):
     rgb, truth = phantom(size=size, contrast=1.5, skin=(250, 244, 240))

@@ -13,7 +13,7 @@ def without_paper(rgb: np.ndarray) -> np.ndarray:
     """`rgb` with any paper blackened, since the models know dark rims.
 
     Paper is white, reaches the photograph's edge and ends abruptly. White is left alone if it fades out, fills
-    little or most of the frame, or leaves only what is too dark for skin.
+    little of the frame, fills most of it round anything but a rectangle, or leaves only what is too dark for skin.
     """
     stride = max(1, min(rgb.shape[:2]) // 384)
     small = shrunk(np.ascontiguousarray(rgb[::stride, ::stride]), 256)
@@ -23,7 +23,9 @@ def without_paper(rgb: np.ndarray) -> np.ndarray:
     edge = np.ones(white.shape, bool)
     edge[1:-1, 1:-1] = False
     paper = joined(white, edge).view(np.uint8)
-    if not 0.05 < paper.mean() < 0.6 or np.median(most[paper == 0]) < 110:
+    _, _, width, height = cv2.boundingRect(1 - paper)
+    on_a_page = (paper == 0).sum() > 0.95 * width * height  # no lesion is a rectangle
+    if not 0.05 < paper.mean() < (1 if on_a_page else 0.6) or np.median(most[paper == 0]) < 110:
         return rgb
     border = paper > cv2.erode(paper, _NEAR[:3, :3])
     near, far = (
