@@ -297,6 +297,20 @@ def test_a_lesion_that_shows_only_at_higher_odds_is_outlined_and_doubted():
     assert best_look(lambda views: timid(views) / 20, rgb, None, None)[1] == 0
 
 
+def test_a_smoothed_stroke_marks_where_it_is_strong(pair, tmp_path):
+    rgb = pair[0]
+    painted = np.zeros_like(rgb)
+    cv2.line(painted, (295, 135), (320, 150), (255, 0, 0), 9)
+    cv2.line(painted, (100, 135), (170, 150), (0, 255, 0), 9)
+    painted = cv2.GaussianBlur(painted, (0, 0), 0.7)
+    PIL.Image.fromarray(painted).save(tmp_path / "seeds.png")
+    expected = found(rgb, seeds=LESION * (painted[..., 0] > 127) + SKIN * (painted[..., 1] > 127))
+    np.testing.assert_array_equal(found(rgb, seeds=tmp_path / "seeds.png"), expected)
+    PIL.Image.fromarray(cv2.GaussianBlur(painted, (0, 0), 3)).save(tmp_path / "airbrushed.png")
+    with pytest.raises(InputError, match="flat colours"):
+        found(rgb, seeds=tmp_path / "airbrushed.png")
+
+
 def test_green_alone_means_skin(pair, tmp_path):
     rgb, main, _ = pair
     painted = np.zeros_like(rgb)

@@ -15,16 +15,16 @@ from probseg.walker import random_walker
 
 
 def _by_colour(source: Source, numbered: np.ndarray) -> np.ndarray:
-    """Pure red is lesion and pure green is skin, even where only one of them is used."""
+    """Pure red is lesion and pure green is skin, even where only one is used. A soft brush's dim edge is neither."""
     picture = load_picture(source)
     if picture.channels[:3] != ("R", "G", "B") or picture.grid.shape != numbered.shape:
         return numbered
     colours = eight_bit(picture)[numbered != 0]
     red, green = ((colours[:, own] > 127) & (colours[:, [1 - own, 2]].max(axis=1) < 80) for own in (0, 1))
-    if not (red | green).all():
+    if not (red | green).any() or not (red | green | (colours.max(axis=1) <= 127)).all():
         return numbered
     marks = np.zeros(numbered.shape, np.uint8)
-    marks[numbered != 0] = np.where(red, LESION, SKIN)
+    marks[numbered != 0] = np.select([red, green], [LESION, SKIN])
     return marks
 
 
