@@ -1,7 +1,7 @@
 """Holding BLAS to one thread while a method runs.
 
 The methods' matrices are small and their blocks are threaded already. BLAS's own threads would ignore `threads`, and
-spin: beside other work, a photograph took several times as long.
+spin: beside other work, a photograph would take several times as long.
 """
 
 import sys
