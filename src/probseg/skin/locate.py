@@ -138,10 +138,10 @@ def locate(
 
     `marked` and `ruled_out` are the pixels that a user has scribbled on as lesion and as skin.
     """
-    whole = (slice(0, rgb.shape[0]), slice(0, rgb.shape[1]))
     region = _candidate(_opinions(classify, rgb).mean(axis=0), marked, ruled_out)
     if not region.any():
-        return _close_look(classify, rgb, _box(~region, whole))
+        return _close_look(classify, rgb, np.array([(0, 0), rgb.shape[:2]], float))
+    whole = (slice(0, rgb.shape[0]), slice(0, rgb.shape[1]))
     return _widened(classify, rgb, _box(region, whole), marked, ruled_out)
 
 

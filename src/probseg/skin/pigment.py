@@ -16,9 +16,8 @@ def _even_pigment(view: np.ndarray) -> np.ndarray:
         brown = 0.9 * np.median(red[region]) < np.median(blue[region]) < 3.5 * np.median(red[region])
         low, middle, high = np.percentile(green[region], (25, 50, 95))
         even = low > 0.93 * middle and high < 1.15 * middle
-        if (
-            brown and middle > 0.15 and (even or region.sum() < 100)
-        ):  # a small patch is mostly border, until seen closely
+        small = region.sum() < 100  # mostly border, until it is seen closely
+        if brown and middle > 0.15 and (even or small):
             return (green / middle).clip(0, 1) * region
     return np.zeros_like(green)
 
